@@ -1,0 +1,122 @@
+//! Compression of whole files.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A compressed file format. None of them can be read from the middle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Codec {
+    /// `.gz`
+    Gzip,
+    /// `.zst`
+    Zstd,
+    /// `.bz2`
+    Bzip2,
+}
+
+const CODECS: [(Codec, &str, &str); 3] =
+    [(Codec::Gzip, "gzip", "gz"), (Codec::Zstd, "zstd", "zst"), (Codec::Bzip2, "bzip2", "bz2")];
+
+impl Codec {
+    /// The file extension, without its dot.
+    pub fn extension(self) -> &'static str {
+        CODECS[self as usize].2
+    }
+
+    /// The name decides, so that a `.gz` file with a damaged start is never taken for text.
+    /// Standard input and rotated logs have no extension, and go by their first bytes.
+    pub(crate) fn of_file(name: &Path, file: &File) -> io::Result<Option<Codec>> {
+        let extension = name.extension().unwrap_or_default();
+        if let Some(known) = CODECS.iter().find(|known| extension.eq_ignore_ascii_case(known.2)) {
+            return Ok(Some(known.0));
+        }
+        let mut start = [0; 10];
+        let read = file.read_at(&mut start, 0)?;
+        Ok(Codec::of_bytes(&start[..read]))
+    }
+
+    pub(crate) fn of_bytes(start: &[u8]) -> Option<Codec> {
+        match start {
+            [0x1f, 0x8b, 8, ..] => Some(Codec::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Codec::Zstd),
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => Some(Codec::Bzip2),
+            _ => None,
+        }
+    }
+
+    /// Reads all members of a concatenated file.
+    pub(crate) fn decoder(self, file: File) -> io::Result<Box<dyn Read>> {
+        let file = BufReader::with_capacity(64 << 10, file);
+        Ok(match self {
+            Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+            Codec::Zstd => Box::new(zstd::Decoder::with_buffer(file)?),
+            Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
+        })
+    }
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(CODECS[*self as usize].1)
+    }
+}
+
+impl FromStr for Codec {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Codec, &'static str> {
+        let known = CODECS.iter().find(|known| known.1 == name || known.2 == name);
+        known.map(|known| known.0).ok_or("expected gzip, zstd or bzip2")
+    }
+}
+
+/// A file being written, compressed or not.
+pub(crate) enum Encoder {
+    Plain(File),
+    Gzip(Box<flate2::write::GzEncoder<File>>),
+    Zstd(zstd::Encoder<'static, File>),
+    Bzip2(bzip2::write::BzEncoder<File>),
+}
+
+impl Encoder {
+    pub fn new(codec: Option<Codec>, file: File) -> io::Result<Encoder> {
+        Ok(match codec {
+            None => Encoder::Plain(file),
+            Some(Codec::Gzip) => {
+                Encoder::Gzip(flate2::write::GzEncoder::new(file, Default::default()).into())
+            }
+            Some(Codec::Zstd) => {
+                let mut encoder = zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Encoder::Zstd(encoder)
+            }
+            Some(Codec::Bzip2) => {
+                Encoder::Bzip2(bzip2::write::BzEncoder::new(file, Default::default()))
+            }
+        })
+    }
+
+    pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Encoder::Plain(file) => file.write_all(bytes),
+            Encoder::Gzip(encoder) => encoder.write_all(bytes),
+            Encoder::Zstd(encoder) => encoder.write_all(bytes),
+            Encoder::Bzip2(encoder) => encoder.write_all(bytes),
+        }
+    }
+
+    pub fn finish(self) -> io::Result<File> {
+        match self {
+            Encoder::Plain(file) => Ok(file),
+            Encoder::Gzip(encoder) => encoder.finish(),
+            Encoder::Zstd(encoder) => encoder.finish(),
+            Encoder::Bzip2(encoder) => encoder.finish(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of reading or writing.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why input could not be read or output written.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    File { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("input {0} does not exist")]
+    Missing(PathBuf),
+    #[error("no file matches {0}")]
+    NoMatch(PathBuf),
+    #[error("{0} is not a file or a folder")]
+    NotAFile(PathBuf),
+    #[error("{0} became shorter while the job ran")]
+    Shrunk(String),
+    #[error("{place}: the {codec} data is truncated or damaged ({cause})")]
+    Damaged { place: String, codec: crate::Codec, cause: io::Error },
+    #[error(
+        "{place}: a line is longer than the limit of {limit} bytes \
+         (a quarter of --memory, and at most 1 GiB)"
+    )]
+    LineTooLong { place: String, limit: usize },
+    #[error("output {0} already exists; choose another, or replace it with --overwrite")]
+    OutputExists(PathBuf),
+    #[error(
+        "--overwrite replaces only an empty folder or an earlier job's output, but {path} {why}"
+    )]
+    NotAnOutput { path: PathBuf, why: String },
+    #[error("output {output} contains the input {input}; choose another output")]
+    OutputContainsInput { output: PathBuf, input: PathBuf },
+    #[error("cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    /// For `map_err`: says what could not be done to which path.
+    pub fn on<E: Into<io::Error>>(action: &'static str, path: &Path) -> impl Fn(E) -> Error {
+        move |cause| Error::File { action, path: path.into(), cause: cause.into() }
+    }
+}

@@ -1,0 +1,25 @@
+//! Where do bytes live?
+//!
+//! - In: [`list_inputs`] finds files, and a [`SplitReader`] gives whole lines of a part of one.
+//! - Meanwhile: [`Scratch`] is private space that no crash leaves behind for long.
+//! - Out: a [`PartWriter`] writes one file, and an [`Output`] publishes all of them or none.
+
+mod codec;
+mod error;
+mod lines;
+mod listing;
+mod output;
+mod part;
+mod scratch;
+mod split;
+mod spool;
+
+pub use codec::Codec;
+pub use error::{Error, Result};
+pub use lines::{Filled, LineBuffer, count_lines};
+pub use listing::{InputFile, list_inputs, resolve};
+pub use output::{Output, check_output};
+pub use part::PartWriter;
+pub use scratch::Scratch;
+pub use split::{Split, SplitReader, plan_splits};
+pub use spool::spool;

@@ -1,0 +1,113 @@
+//! Finds the files that a user's paths and patterns stand for.
+
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+/// One file of a job's input.
+#[derive(Clone, Debug)]
+pub struct InputFile {
+    /// Where it is read from.
+    pub path: PathBuf,
+    /// What messages call it, and what gives its extension.
+    pub name: String,
+    /// `None` for standard input or a pipe, which [`crate::spool`] turns into a file.
+    pub size: Option<u64>,
+    /// Where it is once all links are followed.
+    pub resolved: Option<PathBuf>,
+}
+
+/// Follows all links in a path that exists.
+pub fn resolve(path: &Path) -> Result<PathBuf> {
+    fs::canonicalize(path).map_err(Error::on("read", path))
+}
+
+/// Lists files in the order given, and by name within a folder or pattern.
+///
+/// Folders are read at any depth. Names that start with `.` or `_` are passed over unless they are
+/// asked for, so that one job's output can be another's input. `-` is standard input.
+pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
+    let mut files = Vec::new();
+    for input in inputs {
+        if input == Path::new("-") {
+            let name = "standard input".into();
+            files.push(InputFile { path: input.clone(), name, size: None, resolved: None });
+            continue;
+        }
+        match fs::metadata(input) {
+            Ok(metadata) => add(input, &metadata, &mut files)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => add_matches(input, &mut files)?,
+            Err(error) => return Err(Error::on("read", input)(error)),
+        }
+    }
+    Ok(files)
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| matches!(name.as_bytes(), [b'.' | b'_', ..]))
+}
+
+fn file(path: PathBuf, metadata: &Metadata, resolved: Option<PathBuf>) -> InputFile {
+    let size = metadata.is_file().then_some(metadata.len());
+    InputFile { name: path.display().to_string(), path, size, resolved }
+}
+
+fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let pattern = input.to_str().filter(|pattern| pattern.contains(['*', '?', '[']));
+    let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
+    let mut found: Option<PathBuf> = None;
+    for path in matches.ok_or_else(|| Error::Missing(input.into()))? {
+        let path = path.map_err(|error| {
+            let path = error.path().to_owned();
+            Error::on("read", &path)(std::io::Error::from(error))
+        })?;
+        // `logs/**/*` matches a folder and then each file in it, which must not be read twice.
+        let already_listed = found.as_ref().is_some_and(|folder| path.starts_with(folder));
+        if !already_listed && (!is_hidden(&path) || is_hidden(input)) {
+            add(&path, &fs::metadata(&path).map_err(Error::on("read", &path))?, files)?;
+            found = Some(path);
+        }
+    }
+    found.map(drop).ok_or_else(|| Error::NoMatch(input.into()))
+}
+
+fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<()> {
+    if !metadata.is_dir() {
+        let resolved = metadata.is_file().then(|| resolve(path)).transpose()?;
+        files.push(file(path.into(), metadata, resolved));
+        return Ok(());
+    }
+    let unreadable = |error: walkdir::Error| {
+        let path = error.path().unwrap_or(path).to_owned();
+        let cause = error.into_io_error();
+        Error::on("read", &path)(cause.unwrap_or_else(|| rustix::io::Errno::LOOP.into()))
+    };
+    // The resolved path of each folder above the entry, which spares resolving every file.
+    let mut resolved_folders = vec![resolve(path)?];
+    let walk = walkdir::WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
+        let entry = match entry {
+            // Editors leave dangling links such as `.#notes` behind.
+            Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => continue,
+            entry => entry.map_err(unreadable)?,
+        };
+        resolved_folders.truncate(entry.depth());
+        let resolved = match entry.path_is_symlink() {
+            true => resolve(entry.path())?,
+            false => resolved_folders[entry.depth() - 1].join(entry.file_name()),
+        };
+        if entry.file_type().is_dir() {
+            resolved_folders.push(resolved);
+        } else if entry.file_type().is_file() {
+            let metadata = entry.metadata().map_err(unreadable)?;
+            files.push(file(entry.into_path(), &metadata, Some(resolved)));
+        } else {
+            return Err(Error::NotAFile(entry.into_path()));
+        }
+    }
+    Ok(())
+}

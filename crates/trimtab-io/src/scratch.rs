@@ -1,0 +1,111 @@
+//! Private folders that are removed by their owner or, if it was killed, by the next run.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const PREFIX: &str = ".trimtab-scratch-";
+const RANDOM_CHARACTERS: usize = 10;
+
+/// A folder that only this user can enter. It is removed when dropped.
+///
+/// Its owner holds a lock on it, which the system releases however the owner dies. So a folder
+/// that is not locked is a leftover.
+#[derive(Debug)]
+pub struct Scratch {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    /// Clears the leftovers in `parent`, and makes a new folder there.
+    pub fn create(parent: &Path) -> Result<Scratch> {
+        let create = || {
+            let parent = std::path::absolute(parent)?;
+            fs::create_dir_all(&parent)?;
+            for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
+                remove_if_abandoned(&entry.path());
+            }
+            loop {
+                let path = tempfile::Builder::new()
+                    .prefix(PREFIX)
+                    .rand_bytes(RANDOM_CHARACTERS)
+                    .permissions(fs::Permissions::from_mode(0o700))
+                    .tempdir_in(&parent)?
+                    .keep();
+                // Until it is locked, another run may take the folder for a leftover.
+                match File::open(&path).and_then(|folder| folder.lock().map(|()| folder)) {
+                    Ok(lock) if path.exists() => return Ok(Scratch { path, _lock: lock }),
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                    _ => {}
+                }
+            }
+        };
+        create().map_err(Error::on("create a folder in", parent))
+    }
+
+    /// The folder's absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Notes that `other` exists, so that whoever clears this folder clears that one too.
+    pub fn remember(&self, other: &Scratch) -> Result<()> {
+        let link = self.path.join(other.path.file_name().unwrap_or_default());
+        std::os::unix::fs::symlink(&other.path, &link).map_err(Error::on("write", &link))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // A cancelled attempt may add a file while the folder is being emptied.
+        for _ in 0..10 {
+            if fs::remove_dir_all(&self.path).is_ok() {
+                break;
+            }
+        }
+    }
+}
+
+fn remove_if_abandoned(path: &Path) {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    let is_ours = name.starts_with(PREFIX.as_bytes())
+        && name.len() == PREFIX.len() + RANDOM_CHARACTERS
+        && fs::symlink_metadata(path).is_ok_and(|found| {
+            found.is_dir() && found.uid() == rustix::process::geteuid().as_raw()
+        });
+    if is_ours
+        && let Ok(lock) = File::open(path)
+        && lock.try_lock().is_ok()
+    {
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            if let Ok(remembered) = fs::read_link(entry.path()) {
+                remove_if_abandoned(&remembered);
+            }
+        }
+        drop(Scratch { path: path.into(), _lock: lock });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leftovers_go_and_everything_else_stays() {
+        let parent = tempfile::tempdir().unwrap();
+        let leftover = parent.path().join(format!("{PREFIX}0123456789"));
+        let users = parent.path().join(format!("{PREFIX}notes"));
+        fs::create_dir(&leftover).unwrap();
+        fs::create_dir(&users).unwrap();
+        std::os::unix::fs::symlink(&users, leftover.join("link")).unwrap();
+        let first = Scratch::create(parent.path()).unwrap();
+        let _second = Scratch::create(parent.path()).unwrap();
+        assert!(!leftover.exists() && users.exists());
+        assert_eq!(fs::metadata(first.path()).unwrap().mode() & 0o777, 0o700);
+    }
+}

@@ -1,0 +1,249 @@
+//! Reads the lines of a part of a file.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Codec, Error, Filled, InputFile, LineBuffer, Result, count_lines};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// The lines of a file that start within a range of its bytes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Split {
+    path: OsString,
+    name: String,
+    bytes: Range<u64>,
+    file_size: u64,
+}
+
+/// Cuts spooled inputs into at most `tasks` consecutive lists of splits.
+pub fn plan_splits(files: &[InputFile], tasks: usize) -> Vec<Vec<Split>> {
+    let sizes: Vec<u64> = files.iter().map(|file| file.size.unwrap_or(0)).collect();
+    // A file that cannot be opened stays whole, and its task reports why.
+    let is_plain = |index: usize| {
+        let InputFile { path, name, .. } = &files[index];
+        matches!(File::open(path).and_then(|file| Codec::of_file(name.as_ref(), &file)), Ok(None))
+    };
+    let split = |trimtab_plan::FilePiece { file, bytes }| Split {
+        path: files[file].path.clone().into(),
+        name: files[file].name.clone(),
+        bytes,
+        file_size: sizes[file],
+    };
+    let tasks = trimtab_plan::cut_files(&sizes, tasks, is_plain);
+    tasks.into_iter().map(|pieces| pieces.into_iter().map(split).collect()).collect()
+}
+
+impl Split {
+    /// Its size in the file, which for a compressed file is the compressed size.
+    pub fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// Names the file and the line that comes `skipped` lines into the split.
+    ///
+    /// This reads the file up to the split: it is for error messages.
+    pub fn place(&self, skipped: u64) -> String {
+        match self.lines_before() {
+            Ok(before) => format!("{}, line {}", self.name, before + skipped + 1),
+            Err(_) => format!("{}, {skipped} lines after byte {}", self.name, self.bytes.start),
+        }
+    }
+
+    fn lines_before(&self) -> io::Result<u64> {
+        let Some(before) = self.bytes.start.checked_sub(1) else { return Ok(0) };
+        let mut file = BufReader::with_capacity(256 << 10, File::open(&self.path)?.take(before));
+        // One for the line that holds the last byte before the split.
+        let mut lines = 1;
+        while let bytes @ [_, ..] = file.fill_buf()? {
+            let read = bytes.len();
+            lines += count_lines(bytes);
+            file.consume(read);
+        }
+        Ok(lines)
+    }
+}
+
+/// Gives a split's lines in blocks, without a byte order mark or the CR of a CRLF.
+pub struct SplitReader<'a> {
+    split: &'a Split,
+    buffer: &'a mut LineBuffer,
+    /// Shares its position with `stream`.
+    file: File,
+    stream: Box<dyn Read>,
+    codec: Option<Codec>,
+    /// For a plain file, where its next line starts.
+    offset: u64,
+    lines_given: u64,
+}
+
+impl<'a> SplitReader<'a> {
+    /// Opens the split. `buffer` only lends its memory.
+    pub fn open(split: &'a Split, buffer: &'a mut LineBuffer) -> Result<SplitReader<'a>> {
+        let open = || {
+            let mut file = File::open(&split.path)?;
+            let (mut codec, mut offset) = (None, 0);
+            match split.bytes.start.checked_sub(1) {
+                None => codec = Codec::of_file(split.name.as_ref(), &file)?,
+                Some(before) => {
+                    file.seek(SeekFrom::Start(before))?;
+                    let reach = (&file).take(split.size() + 1);
+                    let skipped = BufReader::new(reach).skip_until(b'\n')?;
+                    offset = file.seek(SeekFrom::Start(before + skipped as u64))?;
+                }
+            }
+            let stream = match codec {
+                Some(codec) => codec.decoder(file.try_clone()?)?,
+                None => Box::new(file.try_clone()?),
+            };
+            io::Result::Ok((file, stream, codec, offset))
+        };
+        let (file, stream, codec, offset) =
+            open().map_err(Error::on("read", split.name.as_ref()))?;
+        buffer.clear();
+        Ok(SplitReader { split, buffer, file, stream, codec, offset, lines_given: 0 })
+    }
+
+    /// The next whole lines. `growing` hears of the memory that a long line is taking.
+    pub fn next_block(&mut self, growing: &mut dyn FnMut(usize)) -> Result<Option<&[u8]>> {
+        // The last split reads to the end, since some files are longer than they claim to be.
+        let Split { bytes, file_size, .. } = self.split;
+        let end = if bytes.end == *file_size { u64::MAX } else { bytes.end };
+        let left = end.saturating_sub(self.offset);
+        if left == 0 || !self.fill(growing)? {
+            return Ok(None);
+        }
+        let mut block = self.buffer.lines();
+        if left < block.len() as u64 {
+            let last = left as usize - 1;
+            let end = last + memchr::memchr(b'\n', &block[last..]).map_or(0, |at| at + 1);
+            block = &mut block[..end];
+        }
+        let at_start = self.offset == 0;
+        self.offset += block.len() as u64;
+        self.lines_given += count_lines(block);
+        if at_start && block.starts_with(BYTE_ORDER_MARK) {
+            block = &mut block[BYTE_ORDER_MARK.len()..];
+        }
+        Ok(Some(drop_carriage_returns(block)))
+    }
+
+    /// How many lines the blocks so far have held.
+    pub fn lines_given(&self) -> u64 {
+        self.lines_given
+    }
+
+    /// How much of [`Split::size`] has been read.
+    pub fn bytes_done(&self) -> u64 {
+        let position = match self.codec {
+            Some(_) => (&self.file).stream_position().unwrap_or(0),
+            None => self.offset,
+        };
+        position.min(self.split.bytes.end).saturating_sub(self.split.bytes.start)
+    }
+
+    fn fill(&mut self, growing: &mut dyn FnMut(usize)) -> Result<bool> {
+        let place = || self.split.place(self.lines_given);
+        loop {
+            match (self.buffer.fill(&mut self.stream), self.codec) {
+                (Ok(Filled::Lines), _) => return Ok(true),
+                (Ok(Filled::PartOfALine), _) => growing(self.buffer.held()),
+                (Ok(Filled::TooLong), _) => {
+                    let limit = self.buffer.longest_line();
+                    return Err(Error::LineTooLong { place: place(), limit });
+                }
+                (Ok(Filled::End), None) if self.is_shrunk() => {
+                    return Err(Error::Shrunk(self.split.name.clone()));
+                }
+                (Ok(Filled::End), _) => return Ok(false),
+                (Err(cause), Some(codec)) if cause.raw_os_error().is_none() => {
+                    return Err(Error::Damaged { place: place(), codec, cause });
+                }
+                (Err(cause), _) => return Err(Error::on("read", Path::new(&place()))(cause)),
+            }
+        }
+    }
+
+    fn is_shrunk(&self) -> bool {
+        let size = self.split.file_size;
+        self.offset <= size && self.file.metadata().is_ok_and(|now| now.len() < size)
+    }
+}
+
+/// Turns each CRLF into LF, in place.
+fn drop_carriage_returns(block: &mut [u8]) -> &[u8] {
+    let (mut kept, mut from, mut searched) = (0, 0, 0);
+    while let Some(found) = memchr::memchr(b'\r', &block[searched..]) {
+        searched += found + 1;
+        if block[searched] == b'\n' {
+            block.copy_within(from..searched - 1, kept);
+            kept += searched - 1 - from;
+            from = searched;
+        }
+    }
+    if from > 0 {
+        block.copy_within(from.., kept);
+    }
+    &block[..kept + block.len() - from]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn read(split: &Split, block: usize) -> Result<Vec<u8>> {
+        let mut buffer = LineBuffer::new(block, 1000);
+        let mut reader = SplitReader::open(split, &mut buffer)?;
+        let mut lines = Vec::new();
+        while let Some(block) = reader.next_block(&mut |_| {})? {
+            lines.extend(block);
+        }
+        Ok(lines)
+    }
+
+    fn split(file: &tempfile::NamedTempFile, bytes: Range<u64>, file_size: u64) -> Split {
+        Split { path: file.path().into(), name: "in".into(), bytes, file_size }
+    }
+
+    #[test]
+    fn a_file_that_shrank_is_an_error() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "a\nb\n").unwrap();
+        assert!(matches!(read(&split(&file, 0..9, 9), 64), Err(Error::Shrunk(_))));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn any_cuts_give_each_line_once(
+            text in "\u{feff}?[ab\r\n]{1,60}",
+            cuts in prop::collection::btree_set(1..64u64, 0..9),
+            block in 1..20usize,
+        ) {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, &text).unwrap();
+            let size = text.len() as u64;
+            let (mut start, mut lines) = (0, Vec::new());
+            for end in cuts.into_iter().filter(|&cut| cut < size).chain([size]) {
+                let split = split(&file, start..end, size);
+                prop_assert_eq!(split.place(0), format!("in, line {}", count_lines(&lines) + 1));
+                lines.extend(read(&split, block).unwrap());
+                start = end;
+            }
+            let ended = if text.ends_with('\n') { text } else { text + "\n" };
+            let expected = ended.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            prop_assert_eq!(String::from_utf8(lines).unwrap(), expected);
+        }
+    }
+}
