@@ -53,10 +53,10 @@ impl Scratch {
         &self.path
     }
 
-    /// Notes that `other` exists, so that whoever clears this folder clears that one too.
-    pub fn remember(&self, other: &Scratch) -> Result<()> {
-        let link = self.path.join(other.path.file_name().unwrap_or_default());
-        std::os::unix::fs::symlink(&other.path, &link).map_err(Error::on("write", &link))
+    /// Leaves a note in another scratch folder, so that whoever clears that one clears this one too.
+    pub fn note_in(&self, other: &Path) -> Result<()> {
+        let link = other.join(self.path.file_name().unwrap_or_default());
+        std::os::unix::fs::symlink(&self.path, &link).map_err(Error::on("write", &link))
     }
 }
 

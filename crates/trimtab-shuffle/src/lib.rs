@@ -1,1 +1,43 @@
+//! How do records get grouped within a memory budget?
+//!
+//! A shuffle is one ordered space of [`Record`]s: by key, then value order, then input position.
+//! Hashing and partitioning are only prefixes of the key (see [`Layout`]), so the same sort and
+//! the same merge serve every job.
+//!
+//! ```text
+//! map task                                             reduce task
+//! CombineTable -> ShuffleWriter -> Run, Run, ...  ->   Merge (a key range of every run) -> Groups
+//!   (optional)     (SortBuffer)    memory or file
+//! ```
 
+mod budget;
+mod combine;
+mod cursor;
+mod error;
+mod groups;
+pub mod key;
+mod layout;
+mod machine;
+mod marks;
+mod merge;
+mod record;
+mod router;
+mod run;
+mod run_file;
+mod sort;
+mod sort_buffer;
+mod workspace;
+mod writer;
+
+pub use budget::{Budget, HeldMemory};
+pub use combine::CombineTable;
+pub use error::{Error, Result};
+pub use groups::Groups;
+pub use layout::{Layout, stable_hash};
+pub use merge::Merge;
+pub use record::Record;
+pub use run::{MemoryRun, Run};
+pub use run_file::RunFile;
+pub use sort_buffer::SortBuffer;
+pub use workspace::Workspace;
+pub use writer::ShuffleWriter;

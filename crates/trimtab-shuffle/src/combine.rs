@@ -1,0 +1,198 @@
+//! Combines the values of equal keys before they are shuffled.
+//!
+//! A large table misses the cache on most look-ups. So pairs are staged: each one's slot is
+//! prefetched when it arrives, and looked at only once a batch is complete.
+
+use std::hash::{BuildHasher, RandomState};
+
+use crate::machine::{prefer_huge_pages, prefetch};
+use crate::record::{array, short_bytes};
+
+const BATCH: usize = 64;
+const FEWEST_SLOTS: usize = 4 * BATCH;
+/// A batch ends early once its long keys take this many bytes.
+const BATCH_KEY_BYTES: usize = 8 << 10;
+const LONGEST_INLINE: usize = 15;
+
+/// A key of up to 15 bytes followed by its length; or, for a longer key, its hash and then its
+/// place in an arena under the top byte `LONG`.
+#[derive(Clone, Copy, PartialEq)]
+struct Name(u64, u64);
+
+const LONG: u64 = 0xff << 56;
+
+impl Name {
+    #[inline(always)]
+    fn is_long(self) -> bool {
+        self.1 >= LONG
+    }
+
+    /// Appends a long key to `arena`, after its length.
+    fn store(hash: u64, key: &[u8], arena: &mut Vec<u8>) -> Name {
+        let name = Name(hash, LONG | arena.len() as u64);
+        arena.extend_from_slice(&(key.len() as u32).to_le_bytes());
+        arena.extend_from_slice(key);
+        name
+    }
+
+    fn long_key(self, arena: &[u8]) -> &[u8] {
+        let at = (self.1 & !LONG) as usize;
+        &arena[at + 4..][..u32::from_le_bytes(array(arena, at)) as usize]
+    }
+}
+
+struct Staged<V> {
+    name: Name,
+    hash: u64,
+    value: V,
+}
+
+/// A hash table from keys to combined values, with linear probing, at most half full.
+pub struct CombineTable<V> {
+    slots: Vec<Option<(Name, V)>>,
+    /// A hash's top bits choose its slot, so that growing reads and writes in sequence.
+    shift: u32,
+    filled: usize,
+    long_keys: Vec<u8>,
+    staged: Vec<Staged<V>>,
+    staged_keys: Vec<u8>,
+    /// Random, so that no input can be made to collide. The order of the slots never shows.
+    seeds: [u64; 2],
+    /// What the values are estimated to own elsewhere.
+    heap_bytes: usize,
+    limit: usize,
+}
+
+impl<V> CombineTable<V> {
+    /// A table that asks to be drained before it passes `limit` bytes.
+    pub fn new(limit: usize) -> CombineTable<V> {
+        let random = RandomState::new();
+        CombineTable {
+            slots: empty_slots(FEWEST_SLOTS),
+            shift: u64::BITS - FEWEST_SLOTS.ilog2(),
+            filled: 0,
+            long_keys: Vec::new(),
+            staged: Vec::with_capacity(BATCH),
+            staged_keys: Vec::new(),
+            seeds: [0, 1].map(|which| random.hash_one(which)),
+            heap_bytes: 0,
+            limit,
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, name: Name) -> u64 {
+        let product = u128::from(name.0 ^ self.seeds[0]) * u128::from(name.1 ^ self.seeds[1]);
+        ((product >> 64) as u64 ^ product as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    /// Takes a pair whose value owns `heap_bytes`. True means that `absorb` must be called now.
+    #[inline(always)]
+    pub fn stage(&mut self, key: &[u8], value: V, heap_bytes: usize) -> bool {
+        let mut is_due = self.staged.len() >= BATCH - 1;
+        let (name, hash) = if key.len() <= LONGEST_INLINE {
+            let bytes = short_bytes(key);
+            let name = Name(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64) << 56);
+            (name, self.hash(name))
+        } else {
+            let hash = self.hash(Name(crate::stable_hash(key), 0));
+            let name = Name::store(hash, key, &mut self.staged_keys);
+            is_due |= self.staged_keys.len() > BATCH_KEY_BYTES;
+            (name, hash)
+        };
+        prefetch(&self.slots, (hash >> self.shift) as usize);
+        self.staged.push(Staged { name, hash, value });
+        if heap_bytes > 0 {
+            self.heap_bytes += heap_bytes;
+            is_due |= self.heap_bytes > self.limit;
+        }
+        is_due
+    }
+
+    /// Folds the staged pairs in, in order. True means that `drain` must be called now.
+    #[inline]
+    pub fn absorb(&mut self, combine: impl Fn(&mut V, V)) -> bool {
+        let slots = &mut self.slots[..];
+        let mask = slots.len() - 1;
+        for Staged { mut name, hash, value } in self.staged.drain(..) {
+            let mut index = (hash >> self.shift) as usize;
+            let staged_key = || name.long_key(&self.staged_keys);
+            let is_same = |other: Name| match name.is_long() {
+                false => other == name,
+                true => {
+                    other.0 == hash
+                        && other.is_long()
+                        && other.long_key(&self.long_keys) == staged_key()
+                }
+            };
+            while slots[index].as_ref().is_some_and(|(other, _)| !is_same(*other)) {
+                index = (index + 1) & mask;
+            }
+            match &mut slots[index] {
+                Some((_, combined)) => combine(combined, value),
+                empty => {
+                    if name.is_long() {
+                        name = Name::store(hash, staged_key(), &mut self.long_keys);
+                    }
+                    *empty = Some((name, value));
+                    self.filled += 1;
+                }
+            }
+        }
+        self.staged_keys.clear();
+        !self.make_room()
+    }
+
+    /// Makes sure that another batch fits, if the limit allows it.
+    #[inline]
+    fn make_room(&mut self) -> bool {
+        let slot_bytes = size_of_val(&self.slots[..]);
+        let used = slot_bytes + self.long_keys.len() + self.heap_bytes;
+        if self.filled + BATCH <= self.slots.len() / 2 {
+            return used <= self.limit.max(slot_bytes + self.limit / 2);
+        }
+        // The old slots and the new exist side by side.
+        let can_grow = used + 2 * slot_bytes <= self.limit;
+        if can_grow {
+            self.grow();
+        }
+        can_grow
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let doubled = empty_slots(2 * self.slots.len());
+        self.shift -= 1;
+        for (name, value) in std::mem::replace(&mut self.slots, doubled).into_iter().flatten() {
+            let hash = if name.is_long() { name.0 } else { self.hash(name) };
+            let mut index = (hash >> self.shift) as usize;
+            while self.slots[index].is_some() {
+                index = (index + 1) & (self.slots.len() - 1);
+            }
+            self.slots[index] = Some((name, value));
+        }
+    }
+
+    /// Hands over every absorbed pair, in no useful order, and empties the table.
+    pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8], V) -> Result<(), E>) -> Result<(), E> {
+        for (name, value) in self.slots.iter_mut().filter_map(Option::take) {
+            let inline = [name.0, name.1].map(u64::to_le_bytes);
+            let key = match name.is_long() {
+                true => name.long_key(&self.long_keys),
+                false => &inline.as_flattened()[..(name.1 >> 56) as usize],
+            };
+            take(key, value)?;
+        }
+        self.long_keys = Vec::new();
+        self.staged_keys.shrink_to(2 * BATCH_KEY_BYTES);
+        (self.filled, self.heap_bytes) = (0, 0);
+        Ok(())
+    }
+}
+
+fn empty_slots<T>(count: usize) -> Vec<Option<T>> {
+    let mut slots = Vec::with_capacity(count);
+    prefer_huge_pages(slots.spare_capacity_mut());
+    slots.resize_with(count, || None);
+    slots
+}

@@ -1,0 +1,208 @@
+//! Merges runs into one sorted stream, in several passes if there are too many to read at once.
+
+use std::hint::select_unpredictable;
+
+use trimtab_plan::KeyRange;
+
+use crate::cursor::Cursor;
+use crate::run_file::RunWriter;
+use crate::{Record, Result, Run, RunFile, Workspace};
+
+/// The window of a cursor that has no more records.
+const EXHAUSTED: u64 = u64::MAX;
+
+#[derive(Clone, Copy)]
+struct Player {
+    window: u64,
+    cursor: usize,
+}
+
+/// The records of a key range in shuffle order. Ties go to the earlier run.
+///
+/// It is a loser tree: cursor `c` is the leaf `cursors.len() + c`, and each inner node keeps the
+/// loser of the match played there. So a new record plays one match per level.
+pub struct Merge {
+    cursors: Vec<Cursor>,
+    losers: Vec<Player>,
+    winner: Player,
+    started: bool,
+    repeats_key: bool,
+    /// What earlier passes wrote for this merge alone.
+    temporary: Vec<RunFile>,
+}
+
+impl Drop for Merge {
+    fn drop(&mut self) {
+        self.temporary.iter().for_each(RunFile::remove);
+    }
+}
+
+impl Merge {
+    /// Opens `range` of `runs`, within the workspace's merge memory.
+    pub fn open(runs: Vec<Run>, range: &KeyRange, workspace: &Workspace) -> Result<Merge> {
+        let mut memory = workspace.budget.merge_memory();
+        let largest = runs.iter().map(buffer_size).max().unwrap_or(0);
+        if largest > workspace.budget.large_record() {
+            workspace.make_room_for(largest);
+            memory += workspace.budget.record_limit();
+        }
+        let inputs = runs.into_iter().map(|run| Input { run, is_temporary: false }).collect();
+        Merge::consuming(narrow(inputs, range, memory, workspace)?, range)
+    }
+
+    fn consuming(inputs: Vec<Input>, range: &KeyRange) -> Result<Merge> {
+        let mut merge = Merge::of(inputs.iter().map(|input| &input.run), range)?;
+        for input in inputs {
+            if let Input { run: Run::File(file), is_temporary: true } = input {
+                merge.temporary.push(file);
+            }
+        }
+        Ok(merge)
+    }
+
+    /// Opens `range` of `runs` at once, whatever memory that takes.
+    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, range: &KeyRange) -> Result<Merge> {
+        let mut cursors = Vec::new();
+        for run in runs {
+            let mut cursor = Cursor::open(run, range)?;
+            if cursor.advance()? {
+                cursors.push(cursor);
+            }
+        }
+        let nobody = Player { window: EXHAUSTED, cursor: 0 };
+        let losers = vec![nobody; cursors.len()];
+        let mut merge = Merge {
+            cursors,
+            losers,
+            winner: nobody,
+            started: false,
+            repeats_key: false,
+            temporary: Vec::new(),
+        };
+        if !merge.cursors.is_empty() {
+            merge.winner = merge.play_first_round(1);
+        }
+        Ok(merge)
+    }
+
+    fn play_first_round(&mut self, node: usize) -> Player {
+        if let Some(cursor) = node.checked_sub(self.cursors.len()) {
+            return Player { window: self.cursors[cursor].window(), cursor };
+        }
+        let (left, right) = (self.play_first_round(2 * node), self.play_first_round(2 * node + 1));
+        let (winner, loser) = if self.beats(left, right) { (left, right) } else { (right, left) };
+        self.losers[node] = loser;
+        winner
+    }
+
+    #[inline(always)]
+    fn beats(&self, a: Player, b: Player) -> bool {
+        if a.window == b.window { self.wins_tie(a, b) } else { a.window < b.window }
+    }
+
+    fn wins_tie(&self, a: Player, b: Player) -> bool {
+        if a.window == EXHAUSTED {
+            return false;
+        }
+        let (first, second) = (self.cursors[a.cursor].record(), self.cursors[b.cursor].record());
+        let mut order = first.key.cmp(second.key);
+        if order.is_eq() && first.order.len() + second.order.len() > 0 {
+            order = first.order.cmp(second.order);
+        }
+        order.then(a.cursor.cmp(&b.cursor)).is_lt()
+    }
+
+    /// Moves to the next record, if there is one. The first call moves to the first.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<bool> {
+        if !self.started || self.winner.window == EXHAUSTED {
+            self.started = true;
+            return Ok(self.winner.window != EXHAUSTED);
+        }
+        let index = self.winner.cursor;
+        let cursor = &mut self.cursors[index];
+        let has_more = cursor.advance()?;
+        let repeats_key = has_more && cursor.repeats_key;
+        // An empty order is the least, so this record ties with the last winner and wins as it did.
+        if repeats_key && !cursor.has_order() {
+            self.repeats_key = true;
+            return Ok(true);
+        }
+        let window = if has_more { cursor.window() } else { EXHAUSTED };
+        let mut winner = Player { window, cursor: index };
+        let mut node = (self.cursors.len() + index) / 2;
+        while node > 0 {
+            let other = self.losers[node];
+            let upset = self.beats(other, winner);
+            self.losers[node] = select_unpredictable(upset, winner, other);
+            winner = select_unpredictable(upset, other, winner);
+            node /= 2;
+        }
+        self.winner = winner;
+        // Whoever wins lies between two records of one key.
+        self.repeats_key = repeats_key;
+        Ok(winner.window != EXHAUSTED)
+    }
+
+    /// The current record. Its key starts with the prefix of its [`crate::Layout`].
+    #[inline(always)]
+    pub fn record(&self) -> Record<'_> {
+        self.cursors[self.winner.cursor].record()
+    }
+
+    /// True only if the key is that of the record before; false says nothing.
+    #[inline(always)]
+    pub(crate) fn repeats_key(&self) -> bool {
+        self.repeats_key
+    }
+
+    /// Writes all its records to a new run.
+    pub(crate) fn write_run(mut self, workspace: &Workspace) -> Result<RunFile> {
+        let mut writer = RunWriter::create(workspace)?;
+        while self.advance()? {
+            writer.push(self.record(), self.repeats_key)?;
+        }
+        writer.finish()
+    }
+}
+
+fn buffer_size(run: &Run) -> usize {
+    match run {
+        Run::Memory(_) => 0,
+        Run::File(file) => file.largest_block,
+    }
+}
+
+struct Input {
+    run: Run,
+    is_temporary: bool,
+}
+
+/// Merges neighbouring runs until the buffers of all that are left fit in `memory`, or there are
+/// only two. Merging only neighbours keeps ties in input order.
+fn narrow(
+    mut inputs: Vec<Input>,
+    range: &KeyRange,
+    memory: usize,
+    workspace: &Workspace,
+) -> Result<Vec<Input>> {
+    let mut needed: usize = inputs.iter().map(|input| buffer_size(&input.run)).sum();
+    let mut next = 0;
+    while needed > memory && inputs.len() > 2 {
+        if next + 1 >= inputs.len() {
+            next = 0;
+        }
+        let (mut end, mut taken) = (next, 0);
+        while let Some(size) = inputs.get(end).map(|input| buffer_size(&input.run))
+            && (end < next + 2 || taken + size <= memory)
+        {
+            (end, taken) = (end + 1, taken + size);
+        }
+        let merge = Merge::consuming(inputs.drain(next..end).collect(), range)?;
+        let run = Run::File(merge.write_run(workspace)?);
+        needed = needed - taken + buffer_size(&run);
+        inputs.insert(next, Input { run, is_temporary: true });
+        next += 1;
+    }
+    Ok(inputs)
+}

@@ -1,0 +1,207 @@
+//! A sorted run on disk.
+//!
+//! ```text
+//! file:   block...  index
+//! block:  record...                    the first has its own key; later ones may repeat it
+//! index:  (offset, checksum)...        one for each block, and one more offset for the end
+//! ```
+//!
+//! The index holds no keys, since keys may be huge, and is never loaded whole.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::hash::Hasher;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use crate::record::{Header, PADDING, array, put};
+use crate::{Error, Record, Result, Workspace};
+
+const INDEX_ENTRY: u64 = 16;
+
+/// Where a run lies. Its files live only as long as one job, so the format has no version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunFile {
+    path: OsString,
+    index_offset: u64,
+    pub(crate) blocks: u64,
+    pub(crate) largest_block: usize,
+}
+
+impl RunFile {
+    /// Opens the file anew for each use, so that a merge of any width needs one descriptor.
+    fn with_file<T>(&self, read: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
+        let result = File::open(&self.path).and_then(|file| read(&file));
+        result.map_err(|cause| Error::Read { path: self.path.clone().into(), cause })
+    }
+
+    /// A block's offset, length and checksum.
+    fn locate(&self, file: &File, block: u64) -> io::Result<(u64, usize, u64)> {
+        let mut entry = [0; 24];
+        file.read_exact_at(&mut entry, self.index_offset + block * INDEX_ENTRY)?;
+        let [start, checksum, end] = [0, 8, 16].map(|at| u64::from_le_bytes(array(&entry, at)));
+        let length = end.checked_sub(start).filter(|&length| length <= self.largest_block as u64);
+        Ok((start, length.ok_or_else(damaged)? as usize, checksum))
+    }
+
+    /// Reads and checks a block, pads it, and returns its length.
+    pub(crate) fn read_block(&self, block: u64, into: &mut Vec<u8>) -> Result<usize> {
+        self.with_file(|file| {
+            let (offset, length, checksum) = self.locate(file, block)?;
+            if into.len() < length + PADDING {
+                // The old bytes are dropped first, so that two large blocks are never held.
+                drop(std::mem::take(into));
+                *into = vec![0; length + length / 64 + PADDING];
+            }
+            file.read_exact_at(&mut into[..length], offset)?;
+            let intact = XxHash3_64::oneshot(&into[..length]) == checksum;
+            intact.then_some(length).ok_or_else(damaged)
+        })
+    }
+
+    /// How many blocks start with a key less than `key`.
+    ///
+    /// Checksums are not verified here: a block that misleads the search fails when it is read.
+    pub(crate) fn blocks_before(&self, key: &[u8]) -> Result<u64> {
+        self.with_file(|file| {
+            let mut start = vec![0; Header::MOST_BYTES + key.len()];
+            let (mut low, mut high) = (0, self.blocks);
+            while low < high {
+                let middle = low.midpoint(high);
+                let (offset, length, _) = self.locate(file, middle)?;
+                let read = length.min(start.len());
+                file.read_exact_at(&mut start[..read], offset)?;
+                let (header, at) = Header::read(&start, 0);
+                let shown = header.key_code.saturating_sub(1).min(key.len());
+                if start[at..at + shown] < *key { low = middle + 1 } else { high = middle }
+            }
+            Ok(low)
+        })
+    }
+
+    /// Frees the disk early. Whatever stays goes with the attempt's folder.
+    pub(crate) fn remove(&self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "it is damaged")
+}
+
+/// Writes records, which must come in shuffle order, as a run.
+pub(crate) struct RunWriter<'a> {
+    workspace: &'a Workspace,
+    path: PathBuf,
+    file: File,
+    /// Whole blocks and then, at `block_start..filled`, the open one.
+    buffer: Vec<u8>,
+    block_start: usize,
+    filled: usize,
+    block_size: usize,
+    /// The file offset at which the open block will start.
+    offset: u64,
+    index: Vec<u8>,
+    largest_block: usize,
+}
+
+impl<'a> RunWriter<'a> {
+    pub fn create(workspace: &'a Workspace) -> Result<RunWriter<'a>> {
+        let (path, file) = workspace.create_file()?;
+        let block_size = workspace.budget.run_block();
+        let buffer = vec![0; workspace.budget.io_block() + block_size];
+        let (block_start, filled, offset, index, largest_block) = Default::default();
+        Ok(RunWriter {
+            workspace,
+            path,
+            file,
+            buffer,
+            block_start,
+            filled,
+            block_size,
+            offset,
+            index,
+            largest_block,
+        })
+    }
+
+    /// `repeats_key` may be false for a key that does repeat; it only saves space and time.
+    #[inline(always)]
+    pub fn push(&mut self, record: Record, repeats_key: bool) -> Result<()> {
+        let Record { key, order, value } = record;
+        let most = Header::MOST_BYTES + key.len() + order.len() + value.len();
+        if self.filled - self.block_start + most > self.block_size {
+            self.end_block()?;
+            if most > self.block_size {
+                return self.push_alone(&[], record);
+            }
+        }
+        let repeats_key = repeats_key && self.filled > self.block_start;
+        let (key_code, key) = if repeats_key { (0, &[][..]) } else { (key.len() + 1, key) };
+        let to = &mut self.buffer[self.filled..];
+        let mut at = Header { key_code, order: order.len(), value: value.len() }.write(to);
+        at = put(to, at, key);
+        at = put(to, at, order);
+        self.filled += put(to, at, value);
+        Ok(())
+    }
+
+    /// Writes a record as a block of its own, without copying it. No block may be open.
+    pub fn push_alone(&mut self, key_prefix: &[u8], record: Record) -> Result<()> {
+        self.flush()?;
+        let Record { key, order, value } = record;
+        let key_code = key_prefix.len() + key.len() + 1;
+        let mut header = [0; Header::MOST_BYTES];
+        let end = Header { key_code, order: order.len(), value: value.len() }.write(&mut header);
+        let parts = [&header[..end], key_prefix, key, order, value];
+        let mut checksum = XxHash3_64::new();
+        for part in parts {
+            checksum.write(part);
+            self.write(part)?;
+        }
+        self.index_block(parts.iter().map(|part| part.len()).sum(), checksum.finish());
+        Ok(())
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        let block = &self.buffer[self.block_start..self.filled];
+        if !block.is_empty() {
+            self.index_block(block.len(), XxHash3_64::oneshot(block));
+            self.block_start = self.filled;
+        }
+        if self.filled + self.block_size > self.buffer.len() { self.flush() } else { Ok(()) }
+    }
+
+    fn index_block(&mut self, length: usize, checksum: u64) {
+        self.index.extend([self.offset, checksum].map(u64::to_le_bytes).as_flattened());
+        self.offset += length as u64;
+        self.largest_block = self.largest_block.max(length);
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.write(&self.buffer[..self.filled])?;
+        (self.block_start, self.filled) = (0, 0);
+        Ok(())
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.workspace.check_cancelled()?;
+        self.workspace.spilled.update(|spilled| spilled + bytes.len() as u64);
+        let written = (&self.file).write_all(bytes);
+        written.map_err(|cause| Error::Write { path: self.path.clone(), cause })
+    }
+
+    pub fn finish(mut self) -> Result<RunFile> {
+        self.end_block()?;
+        self.flush()?;
+        let blocks = self.index.len() as u64 / INDEX_ENTRY;
+        self.index.extend(self.offset.to_le_bytes());
+        self.write(&self.index)?;
+        let RunWriter { path, offset, largest_block, .. } = self;
+        Ok(RunFile { path: path.into(), index_offset: offset, blocks, largest_block })
+    }
+}

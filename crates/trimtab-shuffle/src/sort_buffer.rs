@@ -1,0 +1,219 @@
+//! Collects records and turns them into a sorted run.
+//!
+//! Records are dealt to ordered buckets as they arrive, so that each bucket can later be sorted
+//! within the processor's cache. They never move after that: a run is the arena and a list of
+//! positions in it.
+
+use std::ops::Range;
+
+use memmap2::{MmapMut, MmapOptions};
+use trimtab_plan::{Load, Mark};
+
+use crate::machine::{prefer_huge_pages, prefetch};
+use crate::marks::Marker;
+use crate::record::{Header, PADDING, Spans, put};
+use crate::router::Router;
+use crate::sort::{Entry, Sorter};
+use crate::{Error, Layout, MemoryRun, Record, Result};
+
+/// Positions in the arena take 31 bits.
+const LARGEST_ARENA: usize = 1 << 30;
+/// A bucket takes about this much of the arena at a time.
+const EXTENT: usize = 4 << 10;
+const MOST_BUCKET_BITS: u32 = 9;
+/// Up to here there is one bucket: small inputs touch little memory, and the rest give a sample.
+const SAMPLE_BYTES: usize = 512 << 10;
+const MARKS_PER_RUN: u64 = 2048;
+
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    /// Its newest extent is `start..end`, filled up to `next`.
+    start: u32,
+    next: u32,
+    end: u32,
+    records: u32,
+}
+
+/// Unsorted records, within a limit that also covers sorting them.
+pub struct SortBuffer {
+    layout: Layout,
+    limit: usize,
+    arena: MmapMut,
+    /// Extents are handed out in ascending order up to here.
+    used: usize,
+    router: Router,
+    buckets: Vec<Bucket>,
+    full_extents: Vec<Vec<Range<u32>>>,
+    records: usize,
+    most_in_a_bucket: u32,
+    has_orders: bool,
+}
+
+impl SortBuffer {
+    /// Takes memory only as records arrive.
+    pub fn new(layout: Layout, limit: usize) -> Result<SortBuffer> {
+        let limit = limit.min(LARGEST_ARENA);
+        let arena = MmapOptions::new().len(limit + PADDING).no_reserve_swap().map_anon();
+        let mut arena = arena.map_err(Error::Memory)?;
+        prefer_huge_pages(arena.get_mut(SAMPLE_BYTES..limit).unwrap_or_default());
+        Ok(SortBuffer {
+            layout,
+            limit,
+            arena,
+            used: 0,
+            router: Router::Single,
+            buckets: vec![Bucket::default()],
+            full_extents: vec![Vec::new()],
+            records: 0,
+            most_in_a_bucket: 0,
+            has_orders: false,
+        })
+    }
+
+    /// Whether it holds no record.
+    pub fn is_empty(&self) -> bool {
+        self.records == 0
+    }
+
+    /// Adds a record, unless the buffer is too full for it.
+    /// `partition` counts only in [`Layout::Partitioned`].
+    #[inline(always)]
+    pub fn push(&mut self, partition: u32, record: Record) -> bool {
+        match self.layout {
+            Layout::Sorted => self.push_prefixed(&[], record),
+            layout => self.push_prefixed(&layout.prefix(partition, record.key), record),
+        }
+    }
+
+    #[inline(always)]
+    fn push_prefixed(&mut self, prefix: &[u8], record: Record) -> bool {
+        let Record { key, order, value } = record;
+        let key_len = prefix.len() + key.len();
+        let header = Header { key_code: key_len + 1, order: order.len(), value: value.len() };
+        let size = header.encoded_len() + key_len + order.len() + value.len();
+        let mut index = self.router.bucket(prefix, key);
+        if size > (self.buckets[index].end - self.buckets[index].next) as usize {
+            let Some(extended) = self.extend(prefix, key, size) else { return false };
+            index = extended;
+        }
+        let bucket = &mut self.buckets[index];
+        let start = bucket.next as usize;
+        bucket.next += size as u32;
+        bucket.records += 1;
+        self.most_in_a_bucket = self.most_in_a_bucket.max(bucket.records);
+        self.records += 1;
+        self.has_orders |= !order.is_empty();
+
+        prefetch(&self.arena, start + size + 64);
+        let to = &mut self.arena[start..start + size];
+        let mut at = header.write(to);
+        at = put(to, at, prefix);
+        at = put(to, at, key);
+        at = put(to, at, order);
+        put(to, at, value);
+        true
+    }
+
+    /// Makes room for `size` bytes in the key's bucket, and returns that bucket.
+    #[cold]
+    fn extend(&mut self, prefix: &[u8], key: &[u8], size: usize) -> Option<usize> {
+        // Dealt again, the records need at most twice their bytes and one open extent per bucket.
+        let to_spread = 2 * self.used + 40 * self.records + self.limit / 16;
+        if matches!(self.router, Router::Single)
+            && self.used >= SAMPLE_BYTES
+            && to_spread < self.limit / 2
+        {
+            self.spread();
+        }
+        // A multiple of this record's size, so that records of one size leave no gaps.
+        let length = size * (EXTENT.min(self.limit / 16) / size).max(1);
+        let to_sort = 2 * size_of::<Entry>() * self.most_in_a_bucket as usize;
+        if self.used + length + size_of::<u32>() * self.records + to_sort > self.limit {
+            return None;
+        }
+        let index = self.router.bucket(prefix, key);
+        let bucket = &mut self.buckets[index];
+        self.full_extents[index].push(bucket.start..bucket.next);
+        let start = self.used as u32;
+        self.used += length;
+        *bucket = Bucket { start, next: start, end: self.used as u32, records: bucket.records };
+        Some(index)
+    }
+
+    /// Chooses buckets from the records so far, and deals those records to them.
+    fn spread(&mut self) {
+        let mut sample = Vec::with_capacity(self.used);
+        self.extents(0).for_each(|extent| sample.extend_from_slice(&self.arena[extent]));
+        let records: Vec<Record> =
+            records_in(&sample, 0..sample.len()).map(|(_, spans)| spans.record(&sample)).collect();
+        let bits = (self.limit / (16 * EXTENT)).ilog2().min(MOST_BUCKET_BITS);
+        let prefix_len = self.layout.prefix_len();
+        let router = match self.layout {
+            Layout::Hashed => Router::Hash { bits },
+            _ => {
+                let mut keys: Vec<&[u8]> = records.iter().map(|record| record.key).collect();
+                Router::sampled(&mut keys, prefix_len, bits)
+            }
+        };
+        self.reset(router, 1 << bits);
+        for record in records {
+            let (prefix, key) = record.key.split_at(prefix_len);
+            let fits = self.push_prefixed(prefix, Record { key, ..record });
+            assert!(fits, "`extend` checked that there is room");
+        }
+    }
+
+    fn reset(&mut self, router: Router, buckets: usize) {
+        self.router = router;
+        self.buckets = vec![Bucket::default(); buckets];
+        self.full_extents = vec![Vec::new(); buckets];
+        (self.used, self.records, self.most_in_a_bucket) = (0, 0, 0);
+    }
+
+    fn extents(&self, bucket: usize) -> impl Iterator<Item = Range<usize>> {
+        let Bucket { start, next, .. } = self.buckets[bucket];
+        let extents = self.full_extents[bucket].iter().cloned();
+        extents.chain(std::iter::once(start..next)).map(|e| e.start as usize..e.end as usize)
+    }
+
+    /// Sorts the records into a run, which takes the buffer's memory with it.
+    pub fn sort(&mut self) -> Result<(MemoryRun, Vec<Mark>)> {
+        let arena = &self.arena[..];
+        let (records, bytes) = (self.records as u64, self.used as u64);
+        let mut marker = Marker::new(Load { keys: 0, records, bytes }.cost() / MARKS_PER_RUN);
+        let mut positions: Vec<u32> = Vec::with_capacity(self.records);
+        prefer_huge_pages(positions.spare_capacity_mut());
+        let mut entries: Vec<Entry> = Vec::with_capacity(self.most_in_a_bucket as usize);
+        let mut sorter = Sorter::default();
+        for bucket in 0..self.buckets.len() {
+            entries.clear();
+            let mut extents = self.extents(bucket).peekable();
+            while let Some(extent) = extents.next() {
+                let ahead = extents.peek().map_or(0, |next| next.start - extent.start);
+                entries.extend(records_in(arena, extent).map(|(at, spans)| {
+                    prefetch(arena, at + ahead);
+                    Entry::new(arena, at, spans)
+                }));
+            }
+            sorter.sort(arena, &mut entries, self.has_orders);
+            positions.extend(entries.iter().map(|e| MemoryRun::position(e.at, e.repeats_key())));
+            for group in entries.chunk_by(|_, next| next.repeats_key()) {
+                let bytes = group.iter().map(|entry| entry.bytes()).sum();
+                let key = || Spans::read(arena, group[0].at as usize).key(arena);
+                marker.add(Load { keys: 1, records: group.len() as u64, bytes }, key);
+            }
+        }
+        let full = std::mem::replace(self, SortBuffer::new(self.layout, self.limit)?);
+        Ok((MemoryRun::new(full.arena, full.used, positions), marker.finish()))
+    }
+}
+
+#[inline(always)]
+fn records_in(bytes: &[u8], mut extent: Range<usize>) -> impl Iterator<Item = (usize, Spans)> {
+    std::iter::from_fn(move || {
+        (!extent.is_empty()).then(|| {
+            let spans = Spans::read(bytes, extent.start);
+            (std::mem::replace(&mut extent.start, spans.end), spans)
+        })
+    })
+}

@@ -1,0 +1,217 @@
+//! The shuffle against a stable sort of all records.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use trimtab_plan::{Histogram, KeyRange};
+use trimtab_shuffle::{
+    Budget, CombineTable, Groups, HeldMemory, Layout, Merge, Record, Run, ShuffleWriter, Workspace,
+    stable_hash,
+};
+
+struct Row {
+    key: Vec<u8>,
+    order: Vec<u8>,
+    value: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+struct Shape {
+    seed: u8,
+    rows: usize,
+    keys: u64,
+    shared_prefix: usize,
+    orders: u64,
+    ascending: bool,
+}
+
+/// Bytes of a four-letter alphabet, so that many are prefixes of each other.
+fn spell(mut number: u64, prefix: usize) -> Vec<u8> {
+    let mut bytes = vec![b'p'; prefix];
+    while number > 0 {
+        bytes.push([0, 1, b'a', 255][(number - 1) as usize % 4]);
+        number = (number - 1) / 4;
+    }
+    bytes
+}
+
+fn rows(shape: &Shape) -> Vec<Row> {
+    let mut rng = TestRng::from_seed(RngAlgorithm::XorShift, &[shape.seed | 1; 16]);
+    let row = |position: usize| {
+        let prefix = if rng.next_u32().is_multiple_of(9000) { 0 } else { shape.shared_prefix };
+        let key = spell((rng.next_u64() % shape.keys) >> (rng.next_u32() % 8), prefix);
+        let order = spell(rng.next_u64() % shape.orders, 0);
+        let repeats = if rng.next_u32().is_multiple_of(500) { 1300 } else { 1 };
+        Row { key, order, value: position.to_le_bytes().repeat(repeats) }
+    };
+    let mut rows: Vec<Row> = (0..shape.rows).map(row).collect();
+    if shape.ascending {
+        rows.sort_by(|a, b| a.key.cmp(&b.key));
+    }
+    rows
+}
+
+fn shapes() -> impl Strategy<Value = Shape> {
+    let counts = || prop::sample::select(&[1, 3, 500, u64::MAX][..]);
+    let prefixes = prop::sample::select(&[0, 0, 5, 40, 300][..]);
+    (
+        any::<u8>(),
+        prop_oneof![0..40usize, 0..40_000usize],
+        counts(),
+        prefixes,
+        counts(),
+        any::<bool>(),
+    )
+        .prop_map(|(seed, rows, keys, shared_prefix, orders, ascending)| Shape {
+            seed,
+            rows,
+            keys,
+            shared_prefix,
+            orders,
+            ascending,
+        })
+}
+
+fn partition(key: &[u8]) -> u32 {
+    key.len() as u32 % 3
+}
+
+struct Node {
+    folder: tempfile::TempDir,
+    budget: Budget,
+    held: Option<HeldMemory>,
+}
+
+impl Node {
+    fn new(memory: usize, holds: bool) -> Node {
+        let budget = Budget::new(memory, 1).unwrap();
+        Node {
+            folder: tempfile::tempdir().unwrap(),
+            budget,
+            held: holds.then(|| HeldMemory::new(budget)),
+        }
+    }
+
+    fn workspace(&self, name: String) -> Workspace {
+        let folder = self.folder.path().join(name);
+        Workspace::new(self.budget, self.held.clone(), folder, Default::default())
+    }
+
+    fn map(&self, rows: &[Row], layout: Layout, tasks: usize) -> (Vec<Run>, Histogram) {
+        let (mut runs, mut histogram) = (Vec::new(), Histogram::default());
+        for (task, rows) in rows.chunks(rows.len() / tasks + 1).enumerate() {
+            let workspace = self.workspace(format!("map-{task}"));
+            let mut writer =
+                ShuffleWriter::new(layout, self.budget.sort_memory(), &workspace).unwrap();
+            for Row { key, order, value } in rows {
+                writer.push(partition(key), Record { key, order, value }).unwrap();
+            }
+            let (more, marks) = writer.finish().unwrap();
+            runs.extend(more);
+            histogram.add(marks.into_marks());
+        }
+        (runs, histogram)
+    }
+}
+
+#[test]
+fn too_many_runs_are_merged_in_passes() {
+    let shape =
+        Shape { seed: 1, rows: 9000, keys: 500, shared_prefix: 0, orders: 1, ascending: false };
+    let node = Node::new(64 << 10, false);
+    let (runs, _) = node.map(&rows(&shape), Layout::Hashed, 200);
+    let first_pass: u64 = 9000 * 8;
+    let workspace = node.workspace("reduce".into());
+    Merge::open(runs, &KeyRange::default(), &workspace).unwrap();
+    assert!(workspace.spilled_bytes() > 2 * first_pass);
+}
+
+#[test]
+fn a_damaged_run_is_an_error() {
+    let shape = Shape { seed: 1, rows: 50, keys: 9, shared_prefix: 0, orders: 1, ascending: false };
+    let node = Node::new(1 << 20, false);
+    let (runs, _) = node.map(&rows(&shape), Layout::Sorted, 1);
+    let path = node.folder.path().join("map-0/run-0");
+    let intact = std::fs::read(&path).unwrap();
+    for at in 0..intact.len() {
+        let mut damaged = intact.clone();
+        damaged[at] ^= 0x10;
+        std::fs::write(&path, damaged).unwrap();
+        let read_all = || {
+            let mut merge = Merge::of(&runs, &KeyRange::default())?;
+            while merge.advance()? {}
+            trimtab_shuffle::Result::Ok(())
+        };
+        assert!(read_all().is_err(), "byte {at}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 120,
+        max_shrink_iters: 20,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn groups_come_in_order_whatever_the_memory_and_cuts(
+        shape in shapes(),
+        layout in prop::sample::select(&[Layout::Sorted, Layout::Hashed, Layout::Partitioned][..]),
+        memory in prop::sample::select(&[44 << 10, 1 << 20, 24 << 20, 1 << 30][..]),
+        holds: bool,
+        maps in 1..4usize,
+        reducers in 1..6usize,
+    ) {
+        let mut rows = rows(&shape);
+        let node = Node::new(memory, holds);
+        let (runs, histogram) = node.map(&rows, layout, maps);
+        prop_assert_eq!(histogram.total().records, rows.len() as u64);
+
+        let place = |key: &[u8]| match layout {
+            Layout::Sorted => 0,
+            Layout::Hashed => (stable_hash(key) >> 32) as u32,
+            Layout::Partitioned => partition(key),
+        };
+        rows.sort_by_cached_key(|row| (place(&row.key), row.key.clone(), row.order.clone()));
+        let mut expected = rows.chunk_by(|a, b| a.key == b.key);
+        for (task, (range, _)) in histogram.ranges(reducers).iter().enumerate() {
+            let workspace = node.workspace(format!("reduce-{task}"));
+            let merge = Merge::open(runs.clone(), range, &workspace).unwrap();
+            let mut groups = Groups::new(merge, layout).unwrap();
+            while groups.next_key().unwrap() {
+                let group = expected.next().unwrap();
+                prop_assert_eq!(groups.key(), &group[0].key);
+                for row in group {
+                    prop_assert!(groups.next_value().unwrap() == Some(&row.value));
+                }
+                prop_assert!(groups.next_value().unwrap().is_none());
+            }
+        }
+        prop_assert!(expected.next().is_none());
+    }
+
+    #[test]
+    fn combining_keeps_each_keys_values_in_order(
+        shape in shapes(),
+        limit in prop::sample::select(&[1, 100 << 10, 1 << 30][..]),
+    ) {
+        let (mut expected, mut combined) = (BTreeMap::new(), BTreeMap::new());
+        let mut table = CombineTable::<Vec<usize>>::new(limit);
+        let mut take = |key: &[u8], more| {
+            combined.entry(key.to_vec()).or_insert(Vec::new()).extend(more);
+            Ok::<(), ()>(())
+        };
+        for (position, row) in rows(&shape).into_iter().enumerate() {
+            if table.stage(&row.key, vec![position], 8) && table.absorb(Extend::extend) {
+                table.drain(&mut take).unwrap();
+            }
+            expected.entry(row.key).or_insert(Vec::new()).push(position);
+        }
+        table.absorb(Extend::extend);
+        table.drain(&mut take).unwrap();
+        prop_assert!(combined == expected);
+    }
+}
