@@ -1,1 +1,5 @@
-fn main() {}
+//! The `trimtab` command.
+
+fn main() -> std::process::ExitCode {
+    trimtab_cli::main()
+}

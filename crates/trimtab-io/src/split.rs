@@ -49,9 +49,14 @@ impl Split {
     ///
     /// This reads the file up to the split: it is for error messages.
     pub fn place(&self, skipped: u64) -> String {
+        format!("{}, line {}", self.name, self.line_number(skipped))
+    }
+
+    /// The number alone of [`Split::place`].
+    pub fn line_number(&self, skipped: u64) -> String {
         match self.lines_before() {
-            Ok(before) => format!("{}, line {}", self.name, before + skipped + 1),
-            Err(_) => format!("{}, {skipped} lines after byte {}", self.name, self.bytes.start),
+            Ok(before) => (before + skipped + 1).to_string(),
+            Err(_) => format!("{} after byte {}", skipped + 1, self.bytes.start),
         }
     }
 
@@ -109,8 +114,9 @@ impl<'a> SplitReader<'a> {
         Ok(SplitReader { split, buffer, file, stream, codec, offset, lines_given: 0 })
     }
 
-    /// The next whole lines. `growing` hears of the memory that a long line is taking.
-    pub fn next_block(&mut self, growing: &mut dyn FnMut(usize)) -> Result<Option<&[u8]>> {
+    /// The next whole lines, and their number.
+    /// `growing` hears of the memory that a long line is taking.
+    pub fn next_block(&mut self, growing: &mut dyn FnMut(usize)) -> Result<Option<(&[u8], u64)>> {
         // The last split reads to the end, since some files are longer than they claim to be.
         let Split { bytes, file_size, .. } = self.split;
         let end = if bytes.end == *file_size { u64::MAX } else { bytes.end };
@@ -126,16 +132,12 @@ impl<'a> SplitReader<'a> {
         }
         let at_start = self.offset == 0;
         self.offset += block.len() as u64;
-        self.lines_given += count_lines(block);
+        let lines = count_lines(block);
+        self.lines_given += lines;
         if at_start && block.starts_with(BYTE_ORDER_MARK) {
             block = &mut block[BYTE_ORDER_MARK.len()..];
         }
-        Ok(Some(drop_carriage_returns(block)))
-    }
-
-    /// How many lines the blocks so far have held.
-    pub fn lines_given(&self) -> u64 {
-        self.lines_given
+        Ok(Some((drop_carriage_returns(block), lines)))
     }
 
     /// How much of [`Split::size`] has been read.
@@ -201,7 +203,7 @@ mod tests {
         let mut buffer = LineBuffer::new(block, 1000);
         let mut reader = SplitReader::open(split, &mut buffer)?;
         let mut lines = Vec::new();
-        while let Some(block) = reader.next_block(&mut |_| {})? {
+        while let Some((block, _)) = reader.next_block(&mut |_| {})? {
             lines.extend(block);
         }
         Ok(lines)

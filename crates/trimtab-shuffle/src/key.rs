@@ -11,6 +11,7 @@
 //! | text, bytes | `60` or `61`; the bytes, with `00` as `01 01` and `01` as `01 02`; then `00` |
 
 use std::cmp::Reverse;
+use std::fmt::Debug;
 
 use bstr::{BStr, BString};
 
@@ -26,7 +27,7 @@ const BYTES: u8 = 0x61;
 /// It is implemented for integers, floats, `bool`, `char`, text, bytes, `Option`, `Vec`, `Reverse`
 /// and tuples, and for references to them, so that emitting a key need not allocate. For a type of
 /// your own, encode and decode its fields in turn.
-pub trait Key {
+pub trait Key: Debug {
     /// What a reducer receives: `String` for `&str`, `(String, u8)` for `(&str, u8)`.
     type Owned: Key<Owned = Self::Owned> + 'static;
 

@@ -1,1 +1,49 @@
+//! MapReduce for your own code.
+//!
+//! A job is a function that builds a [`Plan`] from its arguments. It may be called once in every
+//! process that works on the job, so it must build the same plan each time.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     trimtab::main(|job| {
+//!         let [input, output] = job.paths(["INPUT", "OUTPUT"])?;
+//!         let words = job.read_lines([input]).group_pairs(|line, pairs| {
+//!             trimtab::words(line).for_each(|word| pairs.emit(word, 1u64));
+//!             Ok(())
+//!         });
+//!         Ok(words.combine(|total, more| *total += more).write_tsv(output))
+//!     })
+//! }
+//! ```
+//!
+//! Start at [`Job`], then see [`Dataset`] and [`Grouped`] for your own functions, or [`Text`] for
+//! other programs. [`main`] gives a job a command line; [`Engine`] runs jobs from within a program.
 
+mod attempt;
+pub mod console;
+mod counters;
+mod dataset;
+mod engine;
+mod error;
+mod executor;
+mod job;
+mod options;
+mod panics;
+mod plan;
+mod program;
+mod text;
+
+pub use bstr::{self, BStr, BString};
+pub use console::main;
+pub use counters::Counter;
+pub use dataset::{Dataset, Emitter, Grouped, Hooks, Pairs, Row, Value, Values};
+pub use engine::{Engine, JobHandle, Progress, Summary};
+pub use error::{Error, Result, UserResult};
+pub use executor::serve_if_worker;
+pub use job::{Job, Jobs};
+pub use options::{EngineOptions, ExecutorKind, JobOptions};
+pub use plan::Plan;
+pub use text::{Columns, GroupedText, Text, TextGrouping, fields, parse, words};
+pub use trimtab_io::Codec;
+pub use trimtab_shuffle::key::Key;
+pub use trimtab_shuffle::stable_hash;

@@ -1,0 +1,87 @@
+use std::num::NonZeroU32;
+
+use trimtab::{Columns, Job, Plan, TextGrouping};
+
+use crate::Files;
+
+const MOST_REDUCERS: u32 = 100_000;
+
+/// Run your own programs as mapper and reducer
+#[derive(clap::Args)]
+#[command(
+    before_help = "A reducer process gets many keys, and may be started any number of times. So a \
+    reducer such as `head` or `wc -l`, which answers once per process, gives a result that depends \
+    on how the job was cut. Use --per-key for one answer per key, or --reducers 1 for one overall.",
+    after_help = "Commands run in bash, and read and write lines. Any failing member of a pipeline \
+    fails the task.
+
+Examples:
+  trimtab run books/ -o words --map ./mapper.py --reduce ./reducer.py
+  trimtab run sales.tsv -o best --order-by 3:int:desc --per-key --reduce 'head -n 10'"
+)]
+pub struct Run {
+    #[command(flatten)]
+    files: Files,
+
+    /// Turns input lines into records [default: the lines themselves]
+    #[arg(long, value_name = "CMD", value_parser = command)]
+    map: Option<String>,
+
+    /// Shortens grouped records before the shuffle, zero or more times
+    #[arg(long, value_name = "CMD", value_parser = command, requires = "reduce")]
+    combine: Option<String>,
+
+    /// Gets the records with each key's together, unchanged
+    #[arg(long, value_name = "CMD", value_parser = command)]
+    reduce: Option<String>,
+
+    /// Start the reducer once for each key, with the key in $TRIMTAB_KEY
+    #[arg(long, requires = "reduce", conflicts_with = "reducers")]
+    per_key: bool,
+
+    /// Start exactly N reducers, each with its keys in order
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_REDUCERS)))]
+    reducers: Option<u32>,
+
+    /// The tab-separated columns that are the key, such as 2 or 1,3:int [default: 1]
+    #[arg(long, value_name = "COLS")]
+    key: Option<Columns>,
+
+    /// Order each key's records by columns, each with an optional type (text, int, float) and
+    /// direction (asc, desc), such as 2:int:desc [default: input order]
+    #[arg(long, value_name = "COLS")]
+    order_by: Option<Columns>,
+
+    /// Put the keys in order across all parts
+    #[arg(long)]
+    sorted: bool,
+}
+
+/// An unset shell variable would otherwise give a job that succeeds with no output.
+fn command(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.into()) }
+}
+
+impl Run {
+    pub fn plan(self, job: &Job) -> Plan {
+        let Run { files, map, combine, reduce, per_key, reducers, key, order_by, sorted } = self;
+        let mut text = job.read_text(files.inputs);
+        if let Some(mapper) = &map {
+            text = text.pipe(mapper);
+            let asks_for_groups =
+                key.is_some() || order_by.is_some() || reducers.is_some() || sorted;
+            if reduce.is_none() && !asks_for_groups {
+                return text.write(files.output);
+            }
+        }
+        let (key, reducers) =
+            (key.unwrap_or_else(Columns::first), reducers.and_then(NonZeroU32::new));
+        let groups = text.group(TextGrouping { key, order_by, sorted, reducers, combine });
+        let reduced = match reduce {
+            Some(reducer) if per_key => groups.pipe_per_key(&reducer),
+            Some(reducer) => groups.pipe(&reducer),
+            None => groups.into_text(),
+        };
+        reduced.write(files.output)
+    }
+}

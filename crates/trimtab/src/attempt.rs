@@ -1,0 +1,209 @@
+//! One try at a task: what it is given, what it may use, and what it reports.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use trimtab_io::{PartWriter, Split};
+use trimtab_plan::{AttemptId, Histogram, KeyRange, TaskId};
+use trimtab_shuffle::{Merge, Run, RunFile, Workspace};
+
+use crate::job::BuiltJob;
+use crate::plan::Destination;
+use crate::{Error, Result, counters, panics};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+/// An attempt as data. With its job's [`crate::job::JobSpec`], any process can run it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub attempt: AttemptId,
+    pub task: TaskId,
+    pub work: Work,
+    /// The output of the stage before, in input order.
+    pub map_outputs: Vec<MapOutput>,
+    /// Where the last stage writes.
+    pub staging: OsString,
+}
+
+impl Assignment {
+    /// The runs that it reads, in input order.
+    pub fn runs<'a>(&self, kept: impl Fn(AttemptId) -> &'a [Run]) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for output in &self.map_outputs {
+            match output {
+                MapOutput::Kept(attempt) => runs.extend_from_slice(kept(*attempt)),
+                MapOutput::Files(files) => runs.extend(files.iter().cloned().map(Run::File)),
+            }
+        }
+        runs
+    }
+
+    /// Names its input in a message.
+    pub fn describe(&self) -> String {
+        match &self.work {
+            Work::Splits(splits) => match &splits[..] {
+                [] => "no input".into(),
+                [only] => format!("{} onwards", only.place(0)),
+                [first, rest @ ..] => format!("{} and {} more files", first.place(0), rest.len()),
+            },
+            Work::Keys { .. } => format!("the keys of reduce task {}", self.task.index),
+        }
+    }
+}
+
+/// A task's range.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Work {
+    Splits(Arc<[Split]>),
+    Keys { range: KeyRange, expected_records: u64 },
+}
+
+/// How to find the runs that an accepted attempt wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum MapOutput {
+    /// By asking the executor that ran it.
+    Kept(AttemptId),
+    Files(Arc<[RunFile]>),
+}
+
+/// What an attempt counted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub lines_read: u64,
+    pub records_written: u64,
+    pub bytes_spilled: u64,
+    pub counters: BTreeMap<String, i64>,
+    /// The end of what its programs wrote to standard error.
+    pub stderr: String,
+}
+
+impl Tally {
+    pub fn count(&mut self, name: &str, amount: i64) {
+        let sum = self.counters.entry(name.into()).or_default();
+        *sum = sum.saturating_add(amount);
+    }
+}
+
+/// What a successful attempt reports.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Success {
+    pub output: MapOutput,
+    pub histogram: Histogram,
+    pub tally: Tally,
+}
+
+/// An error in a form that can cross between processes.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub message: String,
+    pub is_worth_a_retry: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure { message: error.to_string(), is_worth_a_retry: error.is_worth_a_retry() }
+    }
+}
+
+pub(crate) type Report = std::result::Result<Success, Failure>;
+
+/// The file or folder of an attempt within a folder that attempts share.
+pub(crate) fn path_of(attempt: AttemptId, within: &Path) -> PathBuf {
+    within.join(format!("attempt-{}", attempt.0))
+}
+
+/// A running attempt, as its stage's code sees it.
+pub(crate) struct Attempt<'a> {
+    pub workspace: Workspace,
+    pub tally: RefCell<Tally>,
+    /// The split being read, and how many of its lines have been handed on.
+    pub read_to: Cell<Option<(usize, u64)>>,
+    job: &'a BuiltJob,
+    assignment: &'a Assignment,
+    runs: Vec<Run>,
+    on_progress: &'a dyn Fn(f32),
+    last_progress: Cell<Instant>,
+}
+
+impl<'a> Attempt<'a> {
+    /// `runs` are those of the assignment's `map_outputs`.
+    pub fn new(
+        job: &'a BuiltJob,
+        assignment: &'a Assignment,
+        runs: Vec<Run>,
+        workspace: Workspace,
+        on_progress: &'a dyn Fn(f32),
+    ) -> Attempt<'a> {
+        let ((tally, read_to), last_progress) = (Default::default(), Instant::now().into());
+        Attempt { workspace, tally, read_to, job, assignment, runs, on_progress, last_progress }
+    }
+
+    /// Runs it to the end. `keep` takes the runs that it wrote.
+    pub fn run(self, keep: impl FnOnce(Vec<Run>) -> MapOutput) -> Report {
+        let names = &self.job.counter_names;
+        let (result, counts) = counters::counting(names.len(), || {
+            panics::catch(|| (self.job.plan.stages[self.assignment.task.stage.0].run)(&self))
+        });
+        let (runs, histogram) = result?;
+        let mut tally = self.tally.into_inner();
+        tally.bytes_spilled = self.workspace.spilled_bytes();
+        names.iter().zip(counts).for_each(|(name, count)| tally.count(name, count));
+        Ok(Success { output: keep(runs), histogram, tally })
+    }
+
+    /// Names the input that it has read so far.
+    pub fn describe_input(&self) -> String {
+        let (Work::Splits(splits), Some((index, lines))) =
+            (&self.assignment.work, self.read_to.get())
+        else {
+            return self.assignment.describe();
+        };
+        match index {
+            0 => format!("{} to line {}", splits[0].place(0), splits[0].line_number(lines - 1)),
+            _ => format!("{} to {}", splits[0].place(0), splits[index].place(lines - 1)),
+        }
+    }
+
+    /// The input of a map task.
+    pub fn splits(&self) -> &[Split] {
+        match &self.assignment.work {
+            Work::Splits(splits) => splits,
+            Work::Keys { .. } => unreachable!("a stage that reads files is planned as splits"),
+        }
+    }
+
+    /// The input of a reduce task, and about how many records it has.
+    pub fn open_shuffle(&self) -> Result<(Merge, u64)> {
+        let Work::Keys { range, expected_records } = &self.assignment.work else {
+            unreachable!("a stage that reads a shuffle is planned as key ranges")
+        };
+        Ok((Merge::open(self.runs.clone(), range, &self.workspace)?, *expected_records))
+    }
+
+    /// Tells how far it is, and fails if it has been cancelled. Call it for each batch of records.
+    pub fn progress(&self, done: u64, of: u64) -> Result<()> {
+        if self.last_progress.get().elapsed() >= PROGRESS_INTERVAL {
+            self.last_progress.set(Instant::now());
+            (self.on_progress)((done as f32 / of.max(1) as f32).min(1.0));
+        }
+        Ok(self.workspace.check_cancelled()?)
+    }
+
+    pub fn create_part(&self) -> Result<PartWriter> {
+        let is_text = !matches!(self.job.plan.destination, Destination::Caller(_));
+        let codec = self.job.spec.options.compress.filter(|_| is_text);
+        let path = path_of(self.assignment.attempt, self.assignment.staging.as_ref());
+        Ok(PartWriter::create(path, codec, self.workspace.budget.io_block())?)
+    }
+
+    pub fn finish_part(&self, part: PartWriter, records: u64) -> Result<()> {
+        self.tally.borrow_mut().records_written += records;
+        let is_kept = matches!(self.job.plan.destination, Destination::Folder(_));
+        Ok(part.finish(is_kept && !self.job.spec.options.no_sync)?)
+    }
+}

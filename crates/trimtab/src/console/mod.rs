@@ -1,0 +1,115 @@
+//! Runs a job as a command: flags, Ctrl-C, a progress bar, and a summary or one error.
+
+mod display;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use clap::Parser;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::{
+    Engine, EngineOptions, Error, Job, JobOptions, Jobs, Plan, Result, Summary, UserResult,
+};
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// The flags that every job has.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Flags {
+    /// See [`EngineOptions`].
+    #[command(flatten)]
+    pub engine: EngineOptions,
+    /// See [`JobOptions`].
+    #[command(flatten)]
+    pub job: JobOptions,
+    /// Print nothing unless the job fails
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+/// A trimtab job.
+#[derive(Parser)]
+struct JobCommand {
+    /// The job's own arguments. Put `--` before any that start with a dash
+    arguments: Vec<OsString>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// The whole `main` of a program that is one job. It takes the shared flags, such as `--workers`
+/// and `--overwrite`, and gives the other arguments to `build`.
+///
+/// Worker processes start the same program, so call this before doing anything else.
+pub fn main(build: impl Fn(&Job) -> UserResult<Plan> + Send + Sync + 'static) -> ExitCode {
+    let jobs = Jobs::default().with("main", build);
+    crate::serve_if_worker(&jobs);
+    let JobCommand { arguments, flags } = JobCommand::parse();
+    run(jobs, "main", arguments, flags)
+}
+
+/// Runs the job of that name to its end. The exit code is 2 for wrong arguments and 1 for any other
+/// failure. After SIGINT or SIGTERM it cleans up and dies of that signal.
+pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> ExitCode {
+    let signal = Arc::new(AtomicUsize::new(0));
+    let result = watch(jobs, name, arguments, &flags, &signal);
+    let signal = signal.load(Ordering::Relaxed) as i32;
+    // A closed standard error is no reason to fail a job, or to panic.
+    let say = |text: &str| drop(writeln!(io::stderr(), "{text}"));
+    match result {
+        Ok(summary) => {
+            if !flags.quiet {
+                say(&display::summary(&summary));
+            }
+            ExitCode::SUCCESS
+        }
+        Err(_) if signal != 0 => {
+            say("trimtab: interrupted");
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            say(&format!("trimtab: {error}"));
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+fn watch(
+    jobs: Jobs,
+    name: &str,
+    arguments: Vec<OsString>,
+    flags: &Flags,
+    signal: &Arc<AtomicUsize>,
+) -> Result<Summary> {
+    let listen =
+        |number| signal_hook::flag::register_usize(number, signal.clone(), number as usize);
+    listen(SIGINT)
+        .and_then(|_| listen(SIGTERM))
+        .and_then(|_| survive_file_size_limit())
+        .map_err(|cause| Error::System("handle signals", cause))?;
+    let engine = Engine::start(jobs, &flags.engine)?;
+    let job = engine.submit(name, arguments, flags.job.clone())?;
+    let mut bar = display::Bar::new(flags.quiet);
+    while !job.ends_within(TICK) {
+        if signal.load(Ordering::Relaxed) != 0 {
+            job.cancel();
+            // It cannot end while it is writing to a pipe that nobody reads.
+            if !job.ends_within(40 * TICK) {
+                return Err(Error::Cancelled);
+            }
+        }
+        bar.show(job.progress());
+    }
+    job.wait()
+}
+
+/// Makes a write past `ulimit -f` an error like a full disk, instead of death without cleaning up.
+pub(crate) fn survive_file_size_limit() -> io::Result<()> {
+    signal_hook::flag::register(SIGXFSZ, Arc::default()).map(drop)
+}

@@ -1,0 +1,159 @@
+//! Typed records, and the steps that need no shuffle.
+
+mod emitter;
+mod grouped;
+mod hooks;
+mod pairs;
+mod reduce;
+mod row;
+mod sinks;
+mod value;
+
+use std::borrow::Borrow;
+
+use trimtab_plan::StageId;
+
+use crate::attempt::Attempt;
+use crate::plan::{Destination, Ranging, Shuffled, Stage, StageInput};
+use crate::{Error, Key, Plan, Result, UserResult};
+pub use emitter::Emitter;
+pub use grouped::Grouped;
+pub use hooks::Hooks;
+pub use pairs::Pairs;
+pub use reduce::Values;
+pub use row::Row;
+pub use value::Value;
+pub(crate) use value::take_value;
+
+/// The rest of a stage, to which a step hands its records.
+pub(crate) type Sink<'a, T> = &'a mut dyn FnMut(&T) -> Result<()>;
+
+/// Gives all of a task's records to a sink.
+pub(crate) type Producer<T> = Box<dyn Fn(&Attempt, Sink<T>) -> Result<()> + Send + Sync>;
+
+/// A lazy, ordered sequence of records. Steps borrow each record, so none has to be copied.
+///
+/// Your functions run on many threads or processes, and again after a failure. They must not keep
+/// state from one record or key to the next.
+///
+/// ```
+/// # use trimtab::*;
+/// fn longest_lines_first(job: &Job) -> UserResult<Plan> {
+///     let lines = job.read_lines(["notes.txt"]).filter(|line| !line.is_empty());
+///     Ok(lines.sort_by(|line| std::cmp::Reverse(line.len())).write_lines("out"))
+/// }
+/// ```
+#[must_use = "a dataset does nothing until it is written or collected"]
+pub struct Dataset<T: ?Sized> {
+    upstream: Upstream,
+    produce: Producer<T>,
+}
+
+/// The finished stages before a dataset, and the input of the stage that it is in.
+pub(crate) struct Upstream {
+    stages: Vec<Stage>,
+    input: StageInput,
+}
+
+impl Upstream {
+    pub fn new(input: StageInput) -> Upstream {
+        Upstream { stages: Vec::new(), input }
+    }
+
+    /// Ends the stage with `run`, and starts one that reads its shuffle.
+    pub fn shuffle(
+        mut self,
+        ranging: Ranging,
+        run: impl Fn(&Attempt) -> Result<Shuffled> + Send + Sync + 'static,
+    ) -> Upstream {
+        let from = StageId(self.stages.len());
+        self.stages.push(Stage { input: self.input, run: Box::new(run) });
+        Upstream { stages: self.stages, input: StageInput::Shuffle { from, ranging } }
+    }
+
+    /// Starts a dataset at this stage's input.
+    pub fn produce<T: ?Sized>(
+        self,
+        produce: impl Fn(&Attempt, Sink<T>) -> Result<()> + Send + Sync + 'static,
+    ) -> Dataset<T> {
+        Dataset { upstream: self, produce: Box::new(produce) }
+    }
+}
+
+impl<T: ?Sized + 'static> Dataset<T> {
+    pub(crate) fn into_parts(self) -> (Upstream, Producer<T>) {
+        (self.upstream, self.produce)
+    }
+
+    /// Ends the last stage with `write`.
+    pub(crate) fn finish(
+        self,
+        destination: Destination,
+        write: impl Fn(&Attempt, &Producer<T>) -> Result<()> + Send + Sync + 'static,
+    ) -> Plan {
+        let (Upstream { mut stages, input }, produce) = self.into_parts();
+        let run = move |attempt: &Attempt| write(attempt, &produce).map(|()| Shuffled::default());
+        stages.push(Stage { input, run: Box::new(run) });
+        Plan { stages, destination }
+    }
+
+    pub(crate) fn step<U: ?Sized>(
+        self,
+        step: impl Fn(&T, Sink<U>) -> Result<()> + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        let (upstream, produce) = self.into_parts();
+        upstream.produce(move |attempt, sink| produce(attempt, &mut |record| step(record, sink)))
+    }
+
+    /// Turns each record into one other.
+    pub fn map<U>(self, map: impl Fn(&T) -> U + Send + Sync + 'static) -> Dataset<U> {
+        self.step(move |record, sink| sink(&map(record)))
+    }
+
+    /// Keeps the records for which `keep` is true.
+    pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Dataset<T> {
+        self.step(move |record, sink| if keep(record) { sink(record) } else { Ok(()) })
+    }
+
+    /// Turns each record into any number of others, or fails.
+    pub fn flat_map<U>(
+        self,
+        map: impl Fn(&T, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        self.step(move |record, sink| Emitter::run(sink, |emitter| map(record, emitter)))
+    }
+
+    /// Turns each record into any number of keys and values, and groups the values by key.
+    pub fn group_pairs<K: Key<Owned = K> + 'static, V: Value>(
+        self,
+        map: impl Fn(&T, &mut Pairs<K, V>) -> UserResult + Send + Sync + 'static,
+    ) -> Grouped<K, V> {
+        Grouped::new(self, move |record, pairs| map(record, pairs).map_err(Error::user))
+    }
+}
+
+impl<T: ?Sized + ToOwned<Owned: Value> + 'static> Dataset<T> {
+    /// Groups whole records by a key. To borrow the key from the record, or to shuffle only a part
+    /// of it, use [`Dataset::group_pairs`].
+    pub fn group_by<K: Key<Owned = K> + 'static>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Grouped<K, T::Owned> {
+        Grouped::new(self, move |record, pairs| {
+            pairs.emit(key(record), record.to_owned());
+            Ok(())
+        })
+    }
+
+    /// Puts all records in the order of a key. Ties keep their order.
+    pub fn sort_by<K: Key<Owned = K> + 'static>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Dataset<T> {
+        let records = self.group_by(key).sorted().reduce(|_, records, out| {
+            records.for_each(|record| out.emit(record));
+            Ok(())
+        });
+        records.step(|record: &T::Owned, sink| sink(record.borrow()))
+    }
+}

@@ -1,0 +1,113 @@
+//! Takes one job from its input to its published output.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use trimtab_io::{
+    InputFile, Output, Scratch, check_output, list_inputs, plan_splits, resolve, spool,
+};
+use trimtab_plan::JobId;
+use trimtab_shuffle::Budget;
+
+use super::coordinator::Message;
+use super::handle::Status;
+use super::stages::{RunningJob, map_task_count};
+use crate::job::BuiltJob;
+use crate::plan::{Destination, StageInput};
+use crate::{Error, Result, Summary};
+
+pub(super) struct Driver {
+    pub id: JobId,
+    pub job: Arc<BuiltJob>,
+    pub budget: Budget,
+    pub scratch: PathBuf,
+    pub status: Arc<Status>,
+    pub messages: mpsc::Sender<Message>,
+}
+
+impl Driver {
+    pub fn run(&self) -> Result<Summary> {
+        let started = Instant::now();
+        let (plan, options) = (&self.job.plan, &self.job.spec.options);
+        let list = |input: &StageInput| match input {
+            StageInput::Files(paths) => list_inputs(paths),
+            StageInput::Shuffle { .. } => Ok(Vec::new()),
+        };
+        let listed = plan.stages.iter().map(|stage| list(&stage.input));
+        let mut inputs = listed.collect::<trimtab_io::Result<Vec<_>>>()?;
+        let output = match &plan.destination {
+            Destination::Folder(path) => Some(self.stage_output(path, &inputs)?),
+            _ => None,
+        };
+        let own_scratch = Scratch::create(&self.scratch)?;
+        let pipes = inputs.iter_mut().flatten().filter(|input| input.size.is_none());
+        for (index, pipe) in pipes.enumerate() {
+            let copy = own_scratch.path().join(format!("input-{index}"));
+            spool(pipe, copy, self.budget.record_limit(), &self.status.cancelled)?;
+        }
+
+        let staging = output.as_ref().map_or(&own_scratch, Output::staging);
+        let (parts, mut summary) = self.run_stages(&inputs, staging.path())?;
+        if self.status.cancelled.load(Ordering::Relaxed) {
+            return Err(Error::Cancelled);
+        }
+        match (&plan.destination, output) {
+            (Destination::Folder(path), Some(output)) => {
+                output.publish(&parts, options.compress, !options.no_sync)?;
+                summary.output = Some(path.clone());
+            }
+            (Destination::Caller(record_type), _) => {
+                let bytes = &mut summary.collected.insert((*record_type, Vec::new())).1;
+                copy_parts(&parts, bytes).map_err(|cause| Error::System("collect", cause))?;
+            }
+            _ => match copy_parts(&parts, &mut io::stdout().lock()) {
+                // Whoever reads, such as `head`, has all that it wants.
+                Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {}
+                copied => {
+                    copied.map_err(|cause| Error::System("write to standard output", cause))?
+                }
+            },
+        }
+        summary.input_files = inputs.iter().flatten().count();
+        summary.input_bytes = inputs.iter().flatten().filter_map(|input| input.size).sum();
+        summary.parts = parts.len();
+        summary.elapsed = started.elapsed();
+        Ok(summary)
+    }
+
+    fn stage_output(&self, path: &Path, inputs: &[Vec<InputFile>]) -> Result<Output> {
+        let overwrite = self.job.spec.options.overwrite;
+        let side_data = self.job.spec.side_data.keys();
+        let side_data: Vec<PathBuf> = side_data.flat_map(|path| resolve(path.as_ref())).collect();
+        let files = inputs.iter().flatten().filter_map(|input| input.resolved.as_ref());
+        check_output(path, overwrite, files.chain(&side_data).map(PathBuf::as_path))?;
+        let output = Output::stage(path, overwrite)?;
+        output.staging().note_in(&self.scratch)?;
+        Ok(output)
+    }
+
+    /// Returns the files that the last stage wrote, in order.
+    fn run_stages(
+        &self,
+        inputs: &[Vec<InputFile>],
+        staging: &Path,
+    ) -> Result<(Vec<PathBuf>, Summary)> {
+        let splits =
+            |files: &Vec<InputFile>| plan_splits(files, map_task_count(files, self.budget));
+        let (done, result) = mpsc::channel();
+        let splits = inputs.iter().map(splits).collect();
+        let job = RunningJob::new(self.job.clone(), splits, staging, self.status.clone(), done);
+        // If the engine has stopped, the job is dropped and there is no result.
+        let _ = self.messages.send(Message::Submit(self.id, job.into()));
+        result.recv().unwrap_or(Err(Error::Cancelled))
+    }
+}
+
+fn copy_parts(parts: &[PathBuf], to: &mut impl Write) -> io::Result<()> {
+    parts.iter().try_for_each(|part| io::copy(&mut File::open(part)?, to).map(drop))?;
+    to.flush()
+}

@@ -1,0 +1,97 @@
+//! Runs jobs.
+//!
+//! Each job has a [`driver`] thread, which does what may block: listing and spooling the input, and
+//! publishing the output. In between, the one [`coordinator`] thread runs the stages of all jobs.
+
+mod coordinator;
+mod driver;
+mod handle;
+mod stages;
+mod summary;
+
+use std::ffi::OsString;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use trimtab_io::Scratch;
+use trimtab_plan::JobId;
+use trimtab_shuffle::Budget;
+
+use crate::job::JobSpec;
+use crate::{EngineOptions, Error, JobOptions, Jobs, Result, executor};
+use coordinator::Message;
+use driver::Driver;
+pub use handle::{JobHandle, Progress};
+pub use summary::Summary;
+
+/// Workers and memory, shared by any number of jobs. Dropping it cancels those that still run.
+///
+/// ```
+/// # use trimtab::*;
+/// # let file = tempfile::NamedTempFile::new()?;
+/// # std::fs::write(&file, "one\nthree\n")?;
+/// # let path = file.path();
+/// let jobs = Jobs::default().with("lengths", |job| {
+///     Ok(job.read_lines(job.arguments()).map(|line| line.len()).collect())
+/// });
+/// let engine = Engine::start(jobs, &EngineOptions::default())?;
+/// let summary = engine.submit("lengths", [path], JobOptions::default())?.wait()?;
+/// assert_eq!(summary.records::<usize>()?, [3, 5]);
+/// # UserResult::Ok(())
+/// ```
+pub struct Engine {
+    jobs: Jobs,
+    budget: Budget,
+    jobs_submitted: AtomicU64,
+    messages: mpsc::Sender<Message>,
+    coordinator: Option<JoinHandle<()>>,
+    scratch: Scratch,
+}
+
+impl Engine {
+    /// Starts an engine that can run `jobs`, and clears what killed runs left in the scratch folder.
+    pub fn start(jobs: Jobs, options: &EngineOptions) -> Result<Engine> {
+        let budget = options.budget()?;
+        let scratch = Scratch::create(&options.scratch.clone().unwrap_or_else(std::env::temp_dir))?;
+        let (messages, inbox) = mpsc::channel();
+        let notices = messages.clone();
+        let notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
+        let executor = executor::start(options.executor, budget, scratch.path(), notify);
+        let coordinator = Some(spawn(move || coordinator::run(executor, inbox))?);
+        Ok(Engine { jobs, budget, jobs_submitted: 0.into(), messages, coordinator, scratch })
+    }
+
+    /// Builds the job of that name from `arguments`, and starts it.
+    pub fn submit(
+        &self,
+        name: &str,
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+        options: JobOptions,
+    ) -> Result<JobHandle> {
+        let arguments = arguments.into_iter().map(Into::into).collect();
+        let spec = JobSpec { name: name.into(), arguments, options, side_data: Default::default() };
+        let driver = Driver {
+            id: JobId(self.jobs_submitted.fetch_add(1, Ordering::Relaxed)),
+            job: self.jobs.build(spec)?.into(),
+            budget: self.budget,
+            scratch: self.scratch.path().into(),
+            status: Arc::default(),
+            messages: self.messages.clone(),
+        };
+        let handle = JobHandle::new(driver.id, driver.status.clone(), self.messages.clone());
+        spawn(move || driver.status.finish(crate::panics::catch(|| driver.run())))?;
+        Ok(handle)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let _ = self.messages.send(Message::Stop);
+        let _ = self.coordinator.take().map(JoinHandle::join);
+    }
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    std::thread::Builder::new().spawn(work).map_err(|cause| Error::System("start a thread", cause))
+}

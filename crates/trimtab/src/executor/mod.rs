@@ -1,0 +1,66 @@
+//! Where attempts run.
+
+mod processes;
+mod protocol;
+mod threads;
+mod worker;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use trimtab_plan::{AttemptId, NodeId};
+use trimtab_shuffle::Budget;
+
+use crate::ExecutorKind;
+use crate::attempt::{Assignment, Report};
+use crate::job::BuiltJob;
+pub use worker::serve_if_worker;
+
+/// The one node of the local executors.
+const THIS_MACHINE: NodeId = NodeId(0);
+
+/// How long cancelled attempts get to end their programs before we leave them to the watchdog.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// What an executor tells the coordinator.
+pub(crate) enum Notice {
+    Progress(AttemptId, f32),
+    /// Comes exactly once for each started attempt, cancelled or not.
+    Ended(AttemptId, Box<Report>),
+}
+
+pub(crate) type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
+
+/// Runs attempts and keeps their output. It decides nothing, and none of its methods waits for an
+/// attempt. Dropping it cancels them all.
+pub(crate) trait Executor: Send {
+    /// Each node with its number of slots.
+    fn nodes(&self) -> Vec<(NodeId, usize)>;
+
+    /// Starts an attempt in a free slot of `node`.
+    fn start(&mut self, node: NodeId, job: &Arc<BuiltJob>, assignment: Assignment);
+
+    /// Asks an attempt to end soon.
+    fn cancel(&mut self, attempt: AttemptId);
+
+    /// Frees the shuffle output of an attempt that has ended.
+    fn discard(&mut self, attempt: AttemptId);
+}
+
+pub(crate) fn start(
+    kind: ExecutorKind,
+    budget: Budget,
+    scratch: &Path,
+    notify: Notify,
+) -> Box<dyn Executor> {
+    match kind {
+        ExecutorKind::Threads => Box::new(threads::Threads::new(budget, scratch, notify)),
+        ExecutorKind::Processes => Box::new(processes::Processes::new(budget, scratch, notify)),
+    }
+}
+
+fn remove_files_of(attempt: AttemptId, scratch: &Path) {
+    // Most attempts have no folder, and whatever stays goes with the scratch folder.
+    let _ = std::fs::remove_dir_all(crate::attempt::path_of(attempt, scratch));
+}

@@ -1,0 +1,106 @@
+//! Runs attempts on threads of this process, where map output can stay in memory.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use trimtab_plan::{AttemptId, NodeId};
+use trimtab_shuffle::{Budget, HeldMemory, Run, Workspace};
+
+use super::{Executor, GRACE, Notice, Notify, THIS_MACHINE, remove_files_of};
+use crate::Error;
+use crate::attempt::{Assignment, Attempt, MapOutput, Report, path_of};
+use crate::job::BuiltJob;
+
+/// What a program's main thread usually has, so that code which works there works here.
+const STACK: usize = 8 << 20;
+
+pub(super) struct Threads(Arc<Node>);
+
+struct Node {
+    budget: Budget,
+    held: HeldMemory,
+    scratch: PathBuf,
+    notify: Notify,
+    state: Mutex<State>,
+    attempt_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    cancel_flags: HashMap<AttemptId, Arc<AtomicBool>>,
+    outputs: HashMap<AttemptId, Vec<Run>>,
+}
+
+impl Threads {
+    pub fn new(budget: Budget, scratch: &Path, notify: Notify) -> Threads {
+        let (state, attempt_ended) = Default::default();
+        let (held, scratch) = (HeldMemory::new(budget), scratch.into());
+        Threads(Arc::new(Node { budget, held, scratch, notify, state, attempt_ended }))
+    }
+}
+
+impl Node {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn end(&self, attempt: AttemptId, report: Report) {
+        self.state().cancel_flags.remove(&attempt);
+        self.attempt_ended.notify_all();
+        (self.notify)(Notice::Ended(attempt, report.into()));
+    }
+}
+
+impl Executor for Threads {
+    fn nodes(&self) -> Vec<(NodeId, usize)> {
+        vec![(THIS_MACHINE, self.0.budget.slots())]
+    }
+
+    fn start(&mut self, _: NodeId, job: &Arc<BuiltJob>, assignment: Assignment) {
+        let (node, job, id) = (self.0.clone(), job.clone(), assignment.attempt);
+        let mut state = self.0.state();
+        let cancelled = state.cancel_flags.entry(id).or_default().clone();
+        let runs = assignment.runs(|attempt| &state.outputs[&attempt]);
+        drop(state);
+        let run = move || {
+            let folder = path_of(id, &node.scratch);
+            let workspace = Workspace::new(node.budget, Some(node.held.clone()), folder, cancelled);
+            let on_progress = |done| (node.notify)(Notice::Progress(id, done));
+            let report =
+                Attempt::new(&job, &assignment, runs, workspace, &on_progress).run(|runs| {
+                    if !runs.is_empty() {
+                        node.state().outputs.insert(id, runs);
+                        return MapOutput::Kept(id);
+                    }
+                    MapOutput::Files([].into())
+                });
+            node.end(id, report);
+        };
+        if let Err(cause) = std::thread::Builder::new().stack_size(STACK).spawn(run) {
+            self.0.end(id, Err(Error::System("start a thread", cause).into()));
+        }
+    }
+
+    fn cancel(&mut self, attempt: AttemptId) {
+        if let Some(cancelled) = self.0.state().cancel_flags.get(&attempt) {
+            cancelled.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn discard(&mut self, attempt: AttemptId) {
+        let runs = self.0.state().outputs.remove(&attempt);
+        drop(runs);
+        remove_files_of(attempt, &self.0.scratch);
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let state = self.0.state();
+        state.cancel_flags.values().for_each(|cancelled| cancelled.store(true, Ordering::Relaxed));
+        let is_busy = |state: &mut State| !state.cancel_flags.is_empty();
+        drop(self.0.attempt_ended.wait_timeout_while(state, GRACE, is_busy));
+    }
+}

@@ -1,0 +1,116 @@
+//! Jobs by name, and what a job's function has to build with.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BStr, Counter, Dataset, Error, JobOptions, Plan, Result, Text, UserResult, panics};
+
+type Builder = dyn Fn(&Job) -> UserResult<Plan> + Send + Sync;
+
+/// The jobs that a program can run. A worker process finds a job's code here by its name.
+#[derive(Clone, Default)]
+pub struct Jobs {
+    builders: BTreeMap<String, Arc<Builder>>,
+}
+
+/// All that any process needs to build the same plan.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct JobSpec {
+    pub name: String,
+    pub arguments: Vec<OsString>,
+    pub options: JobOptions,
+    /// Filled by the first build, so that later ones see the same bytes.
+    pub side_data: BTreeMap<OsString, Arc<[u8]>>,
+}
+
+/// A job that is ready to run in this process.
+pub(crate) struct BuiltJob {
+    pub spec: JobSpec,
+    pub plan: Plan,
+    pub counter_names: Vec<String>,
+}
+
+impl Jobs {
+    /// Adds a job. `build` must make the same plan whenever it gets the same arguments.
+    #[must_use]
+    pub fn with(
+        mut self,
+        name: &str,
+        build: impl Fn(&Job) -> UserResult<Plan> + Send + Sync + 'static,
+    ) -> Jobs {
+        self.builders.insert(name.into(), Arc::new(build));
+        self
+    }
+
+    pub(crate) fn build(&self, mut spec: JobSpec) -> Result<BuiltJob> {
+        let unknown = || Error::Usage(format!("there is no job named {:?}", spec.name));
+        let build = self.builders.get(&spec.name).ok_or_else(unknown)?;
+        let job = Job {
+            arguments: spec.arguments.clone(),
+            side_data: std::mem::take(&mut spec.side_data).into(),
+            counter_names: RefCell::default(),
+        };
+        let plan = panics::catch(|| build(&job).map_err(Error::user))?;
+        spec.side_data = job.side_data.into_inner();
+        Ok(BuiltJob { spec, plan, counter_names: job.counter_names.into_inner() })
+    }
+}
+
+/// A job being built: its arguments, inputs, counters and side data.
+pub struct Job {
+    arguments: Vec<OsString>,
+    side_data: RefCell<BTreeMap<OsString, Arc<[u8]>>>,
+    counter_names: RefCell<Vec<String>>,
+}
+
+impl Job {
+    /// The job's own arguments, without the program's name or the shared flags.
+    pub fn arguments(&self) -> &[OsString] {
+        &self.arguments
+    }
+
+    /// The arguments as paths, if there are exactly as many as `names`, which the error shows.
+    pub fn paths<const N: usize>(&self, names: [&str; N]) -> Result<[PathBuf; N]> {
+        let paths: Vec<PathBuf> = self.arguments.iter().map(PathBuf::from).collect();
+        let usage = |_| Error::Usage(format!("expected the arguments {}", names.join(" ")));
+        paths.try_into().map_err(usage)
+    }
+
+    /// The text of files, folders or patterns, plain or compressed. `-` is standard input.
+    pub fn read_text(&self, inputs: impl IntoIterator<Item = impl Into<PathBuf>>) -> Text {
+        Text::read(inputs.into_iter().map(Into::into).collect())
+    }
+
+    /// The lines of [`Job::read_text`], without their line ends. They need not be UTF-8.
+    pub fn read_lines(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
+    ) -> Dataset<BStr> {
+        self.read_text(inputs).lines()
+    }
+
+    /// A sum that the job's functions add to, and [`crate::Summary::counters`] shows.
+    /// Failed attempts do not count.
+    pub fn counter(&self, name: &str) -> Counter {
+        let mut names = self.counter_names.borrow_mut();
+        names.push(name.into());
+        Counter(names.len() - 1)
+    }
+
+    /// The bytes of a small file that the job's functions need, such as a look-up table.
+    /// It is read once, and sent to every worker.
+    pub fn side_data(&self, path: impl AsRef<Path>) -> Result<Arc<[u8]>> {
+        let path = path.as_ref();
+        let mut side_data = self.side_data.borrow_mut();
+        if !side_data.contains_key(path.as_os_str()) {
+            let bytes = std::fs::read(path).map_err(trimtab_io::Error::on("read", path))?;
+            side_data.insert(path.into(), bytes.into());
+        }
+        Ok(side_data[path.as_os_str()].clone())
+    }
+}

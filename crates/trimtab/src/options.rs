@@ -1,0 +1,114 @@
+//! Settings, which are also the flags that every job's command line has.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
+use trimtab_shuffle::Budget;
+
+use crate::{Codec, Error, Result};
+
+const MOST_WORKERS: usize = 4096;
+
+/// Where a job's functions run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum ExecutorKind {
+    /// Threads of this process
+    #[default]
+    Threads,
+    /// Worker processes, so that a crash costs only a retry
+    Processes,
+}
+
+/// The resources that all jobs of an [`crate::Engine`] share.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Resources", about = None, long_about = None)]
+pub struct EngineOptions {
+    /// Tasks to run at once [default: one per processor]
+    #[arg(long, value_name = "N", global = true)]
+    pub workers: Option<NonZeroUsize>,
+
+    /// Bound on trimtab's own buffers, such as 512M or 4G [default: half of what is available]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, global = true)]
+    pub memory: Option<usize>,
+
+    /// Where data that does not fit in memory goes [default: $TMPDIR, or /tmp]
+    #[arg(long, value_name = "DIR", global = true)]
+    pub scratch: Option<PathBuf>,
+
+    /// Where tasks run
+    #[arg(long, value_enum, default_value_t, value_name = "KIND", global = true)]
+    pub executor: ExecutorKind,
+}
+
+/// The settings of one job.
+#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Job", about = None, long_about = None)]
+pub struct JobOptions {
+    /// Replace an earlier job's output, once this job has succeeded
+    #[arg(long, global = true)]
+    pub overwrite: bool,
+
+    /// Do not wait until the output is on the disk
+    #[arg(long, global = true)]
+    pub no_sync: bool,
+
+    /// Compress the output with gzip, zstd or bzip2
+    #[arg(long, value_name = "CODEC", global = true)]
+    pub compress: Option<Codec>,
+
+    /// How often a failed task is tried again
+    #[arg(long, value_name = "N", default_value_t = JobOptions::default().retries, global = true)]
+    pub retries: u32,
+
+    /// Among the jobs of one engine, a higher priority gets free slots first.
+    #[arg(skip)]
+    pub priority: i32,
+}
+
+impl Default for JobOptions {
+    fn default() -> JobOptions {
+        JobOptions { overwrite: false, no_sync: false, compress: None, retries: 2, priority: 0 }
+    }
+}
+
+fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("expected a size such as 512M or 4G")
+}
+
+impl EngineOptions {
+    pub(crate) fn budget(&self) -> Result<Budget> {
+        let unknown = || Error::Usage("cannot tell how much memory there is; give --memory".into());
+        let memory = self.memory.or_else(|| Some(available_memory()? / 2)).ok_or_else(unknown)?;
+        let workers = self.workers.map(NonZeroUsize::get).unwrap_or_else(|| {
+            let processors = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+            processors.min(memory / Budget::LEAST_PER_SLOT).max(1)
+        });
+        if workers > MOST_WORKERS {
+            return Err(Error::Usage(format!("--workers can be at most {MOST_WORKERS}")));
+        }
+        Budget::new(memory, workers).ok_or_else(|| {
+            let least = Budget::LEAST_PER_SLOT >> 10;
+            Error::Usage(format!(
+                "--memory is {memory} bytes, but each worker needs at least {least}K; \
+                 give a size with a unit, such as 512M"
+            ))
+        })
+    }
+}
+
+/// What the machine has free, or what this process's control group has left if that is less.
+fn available_memory() -> Option<usize> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let limits = sysinfo::get_current_pid().ok().and_then(|pid| {
+        let nothing = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
+        system.process(pid)?.cgroup_limits()
+    });
+    // Not the group's `free_memory`: that counts cached files, which give way, as used.
+    let in_group = limits.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    system.available_memory().min(in_group).try_into().ok()
+}

@@ -1,0 +1,71 @@
+//! A job as the engine sees it: stages, and where the result goes.
+
+use std::any::TypeId;
+use std::path::PathBuf;
+
+use trimtab_plan::{Histogram, StageId};
+use trimtab_shuffle::Run;
+
+use crate::Result;
+use crate::attempt::Attempt;
+
+/// A complete job, from input to output. Nothing has been read yet.
+#[must_use = "a plan does nothing until the job's function returns it"]
+pub struct Plan {
+    /// Each reads only from earlier ones. The last writes to `destination`, the rest to shuffles.
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) destination: Destination,
+}
+
+pub(crate) struct Stage {
+    pub input: StageInput,
+    #[allow(clippy::type_complexity)]
+    pub run: Box<dyn Fn(&Attempt) -> Result<Shuffled> + Send + Sync>,
+}
+
+/// What a task gave to the next shuffle. The last stage gives nothing.
+pub(crate) type Shuffled = (Vec<Run>, Histogram);
+
+pub(crate) enum StageInput {
+    Files(Vec<PathBuf>),
+    Shuffle { from: StageId, ranging: Ranging },
+}
+
+/// How a shuffle is cut into reduce tasks.
+#[derive(Clone, Copy)]
+pub(crate) enum Ranging {
+    /// Into as many as the load is worth.
+    ByLoad,
+    /// Like `ByLoad`, but a program may be slow on any amount, so every slot gets a task.
+    ForPrograms,
+    /// Into this many of about equal load, even if some are empty.
+    Exactly(usize),
+    /// Into one for each partition.
+    Partitions(u32),
+}
+
+pub(crate) enum Destination {
+    Folder(PathBuf),
+    StandardOutput,
+    /// Back to the caller, as records of this type.
+    Caller(TypeId),
+}
+
+impl Destination {
+    pub fn of_path(path: PathBuf) -> Destination {
+        if path.as_os_str() == "-" {
+            Destination::StandardOutput
+        } else {
+            Destination::Folder(path)
+        }
+    }
+}
+
+impl StageInput {
+    pub fn stages(&self) -> Vec<StageId> {
+        match self {
+            StageInput::Files(_) => Vec::new(),
+            StageInput::Shuffle { from, .. } => vec![*from],
+        }
+    }
+}

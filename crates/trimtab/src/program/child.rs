@@ -1,0 +1,188 @@
+//! One running program. Its three pipes are served by one thread, so none can block the others.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::{self, ExitStatus, Stdio};
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use trimtab_io::{Filled, LineBuffer};
+
+use super::stderr::Stderr;
+use super::{ProcessGroup, Program};
+use crate::attempt::Attempt;
+use crate::dataset::Sink;
+use crate::error::excerpt;
+use crate::{Error, Result};
+
+/// How long a wait may be before we look for cancellation, or for a death that no pipe showed.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+pub(super) struct Child<'a> {
+    program: &'a Program,
+    attempt: &'a Attempt<'a>,
+    /// Each pipe is `None` once closed.
+    process: process::Child,
+    output: LineBuffer,
+    stderr: Stderr,
+    is_finished: bool,
+}
+
+fn system(cause: impl Into<io::Error>) -> Error {
+    Error::System("talk to a child program", cause.into())
+}
+
+impl<'a> Child<'a> {
+    pub fn start(program: &'a Program, attempt: &'a Attempt, group: &ProcessGroup) -> Result<Self> {
+        let mut shell = program.shell();
+        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let process =
+            group.spawn(&mut shell).map_err(|cause| Error::System("start bash", cause))?;
+        let budget = attempt.workspace.budget;
+        let output = LineBuffer::new(budget.io_block().min(64 << 10), budget.record_limit());
+        let stderr = Stderr::default();
+        let child = Child { program, attempt, process, output, stderr, is_finished: false };
+        if let Some(stdin) = &child.process.stdin {
+            rustix::io::ioctl_fionbio(stdin, true).map_err(system)?;
+        }
+        Ok(child)
+    }
+
+    /// Writes all of `input`, and meanwhile gives what the program writes to `sink`.
+    /// A program may stop reading, as `head` does; its exit status tells whether that was well.
+    pub fn write(&mut self, mut input: &[u8], sink: Sink<[u8]>) -> Result<()> {
+        while let Some(stdin) = &mut self.process.stdin
+            && !input.is_empty()
+        {
+            match stdin.write(input) {
+                Ok(written) => input = &input[written..],
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => return self.finish(sink),
+                Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error) => return Err(system(error)),
+            }
+            if !input.is_empty() {
+                self.serve(PATIENCE, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the input, takes the rest of the output and checks the exit status.
+    pub fn finish(&mut self, sink: Sink<[u8]>) -> Result<()> {
+        if std::mem::replace(&mut self.is_finished, true) {
+            return Ok(());
+        }
+        self.process.stdin = None;
+        while self.process.stdout.is_some() {
+            self.serve(PATIENCE, sink)?;
+        }
+        // Not until standard error closes: a daemon that the program left may keep it open.
+        let mut wait = Duration::from_micros(20);
+        loop {
+            if let Some(status) = self.process.try_wait().map_err(system)? {
+                return self.judge(status);
+            }
+            self.serve(wait, sink)?;
+            wait = PATIENCE.min(wait + wait / 4);
+        }
+    }
+
+    /// Waits until a pipe is ready, and reads once from each that has something.
+    fn serve(&mut self, wait: Duration, sink: Sink<[u8]>) -> Result<()> {
+        self.attempt.workspace.check_cancelled()?;
+        let process::Child { stdin, stdout, stderr, .. } = &self.process;
+        let pipes = [
+            (stdin.as_ref().map(AsFd::as_fd), PollFlags::OUT),
+            (stdout.as_ref().map(AsFd::as_fd), PollFlags::IN),
+            (stderr.as_ref().map(AsFd::as_fd), PollFlags::IN),
+        ];
+        let [has_room, has_output, has_errors] = ready(pipes, wait)?;
+        if has_errors {
+            self.read_stderr()?;
+        }
+        if has_output {
+            self.read_output(sink)?;
+        } else if !has_room
+            && let Some(status) = self.process.try_wait().map_err(system)?
+            && !status.success()
+        {
+            return self.judge(status);
+        }
+        Ok(())
+    }
+
+    fn read_output(&mut self, sink: Sink<[u8]>) -> Result<()> {
+        let Some(stdout) = &mut self.process.stdout else { return Ok(()) };
+        let who = || self.program.describe(self.attempt);
+        match self.output.fill(stdout).map_err(system)? {
+            Filled::End => self.process.stdout = None,
+            Filled::PartOfALine => self.attempt.workspace.make_room_for(self.output.held()),
+            Filled::TooLong => {
+                let (place, limit) = (who(), self.output.longest_line());
+                return Err(trimtab_io::Error::LineTooLong { place, limit }.into());
+            }
+            Filled::Lines => {
+                let block = self.output.lines();
+                sink(block).map_err(|error| {
+                    error.at(|line| {
+                        let line = block.lines().nth(line as usize).unwrap_or_default();
+                        format!("{}, wrote {}", who(), excerpt(line))
+                    })
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_stderr(&mut self) -> Result<()> {
+        let Some(stderr) = &mut self.process.stderr else { return Ok(()) };
+        let mut bytes = [0; 16 << 10];
+        match stderr.read(&mut bytes).map_err(system)? {
+            0 => self.process.stderr = None,
+            read => self.stderr.push(&bytes[..read], &mut self.attempt.tally.borrow_mut()),
+        }
+        Ok(())
+    }
+
+    fn judge(&mut self, status: ExitStatus) -> Result<()> {
+        // Bounded, since what the program left behind may never stop writing.
+        for _ in 0..64 {
+            let stderr = self.process.stderr.as_ref().map(AsFd::as_fd);
+            if stderr.is_none() || ready([(stderr, PollFlags::IN)], Duration::ZERO)? == [false] {
+                break;
+            }
+            self.read_stderr()?;
+        }
+        let stderr = self.stderr.finish(&mut self.attempt.tally.borrow_mut());
+        if !status.success() {
+            let cause = Error::User(self.program.explain(status, &stderr));
+            return Err(Error::At(self.program.describe(self.attempt), cause.into()));
+        } else if !stderr.is_empty() {
+            self.attempt.tally.borrow_mut().stderr = stderr;
+        }
+        Ok(())
+    }
+}
+
+/// Which of the open pipes are ready, or closed at their other end.
+fn ready<const N: usize>(
+    pipes: [(Option<BorrowedFd>, PollFlags); N],
+    wait: Duration,
+) -> Result<[bool; N]> {
+    let open = pipes.iter().filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, *flags)));
+    let mut polled: Vec<PollFd> = open.collect();
+    match poll(&mut polled, Timespec::try_from(wait).ok().as_ref()) {
+        Ok(_) | Err(rustix::io::Errno::INTR) => {}
+        Err(cause) => return Err(system(cause)),
+    }
+    let mut answers = polled.iter().map(|pipe| !pipe.revents().is_empty());
+    Ok(pipes.each_ref().map(|(pipe, _)| pipe.is_some() && answers.next() == Some(true)))
+}
+
+impl Drop for Child<'_> {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

@@ -1,0 +1,156 @@
+//! Columns of tab-separated lines, as keys.
+
+use std::str::FromStr;
+
+use trimtab_shuffle::key::invert;
+
+use super::number;
+use super::scan::{missing_column, split_fields};
+use crate::error::excerpt;
+use crate::{Error, Key, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Text,
+    Integer,
+    Number,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Column {
+    /// From 0. `None` is the whole line.
+    index: Option<usize>,
+    /// `None` is text, unless [`Columns::numeric`] says otherwise.
+    kind: Option<Kind>,
+    descending: bool,
+}
+
+/// Tab-separated columns, each with a type and a direction: `1,3:int:desc`.
+///
+/// Columns count from 1. The types are `text` (the default; by bytes), `int` and `float`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Columns(Vec<Column>);
+
+impl FromStr for Columns {
+    type Err = String;
+
+    fn from_str(list: &str) -> std::result::Result<Columns, String> {
+        let column = |spec: &str| {
+            let mut words = spec.trim().split(':');
+            let number = words.next().and_then(|number| number.parse::<usize>().ok());
+            let index = number.and_then(|number| number.checked_sub(1));
+            let mut column = Column { index, kind: None, descending: false };
+            index.ok_or(format!("{spec:?} does not start with a column number; the first is 1"))?;
+            for word in words {
+                match word {
+                    "text" | "str" => column.kind = Some(Kind::Text),
+                    "int" => column.kind = Some(Kind::Integer),
+                    "float" | "num" => column.kind = Some(Kind::Number),
+                    "asc" | "desc" => column.descending = word == "desc",
+                    _ => return Err(format!("{word:?} is not text, int, float, asc or desc")),
+                }
+            }
+            Ok(column)
+        };
+        list.split(',').map(column).collect::<std::result::Result<_, _>>().map(Columns)
+    }
+}
+
+impl Columns {
+    /// Everything before the first tab.
+    pub fn first() -> Columns {
+        Columns(vec![Column { index: Some(0), kind: None, descending: false }])
+    }
+
+    /// The whole line as one column of text.
+    pub fn whole_line() -> Columns {
+        Columns(vec![Column { index: None, kind: None, descending: false }])
+    }
+
+    /// Makes numbers of the columns that have no type.
+    #[must_use]
+    pub fn numeric(mut self) -> Columns {
+        self.0.iter_mut().for_each(|column| column.kind = column.kind.or(Some(Kind::Number)));
+        self
+    }
+
+    /// Turns every column's direction round.
+    #[must_use]
+    pub fn reversed(mut self) -> Columns {
+        self.0.iter_mut().for_each(|column| column.descending ^= true);
+        self
+    }
+
+    /// Whether every column is ascending text.
+    pub fn is_plain(&self) -> bool {
+        self.0.iter().all(|column| column.is_text() && !column.descending)
+    }
+
+    /// Whether the key is just the start of the line, which then need not be stored twice.
+    pub(super) fn is_line_start(&self) -> bool {
+        self.is_plain() && matches!(self.0[..], [Column { index: None | Some(0), .. }])
+    }
+
+    /// Whether a blank line lacks one of the columns.
+    pub(super) fn needs_a_tab(&self) -> bool {
+        self.0.iter().any(|column| column.index > Some(0))
+    }
+
+    /// The columns' text, joined by tabs.
+    #[inline]
+    pub(super) fn text<'a>(&self, line: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        if let [only] = self.0[..] {
+            return only.field(line);
+        }
+        buffer.clear();
+        for column in &self.0 {
+            buffer.extend_from_slice(column.field(line)?);
+            buffer.push(b'\t');
+        }
+        Ok(&buffer[..buffer.len() - 1])
+    }
+
+    /// Bytes that compare as the line's columns do.
+    #[inline(always)]
+    pub(super) fn encode<'a>(&self, line: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        match self.0[..] {
+            [only] if only.is_text() && !only.descending => only.field(line),
+            _ => {
+                buffer.clear();
+                self.0.iter().try_for_each(|column| column.encode(line, buffer))?;
+                Ok(buffer)
+            }
+        }
+    }
+}
+
+impl Column {
+    #[inline(always)]
+    fn is_text(self) -> bool {
+        matches!(self.kind, None | Some(Kind::Text))
+    }
+
+    #[inline(always)]
+    fn field(self, line: &[u8]) -> Result<&[u8]> {
+        let Some(index) = self.index else { return Ok(line) };
+        split_fields(line).nth(index).ok_or_else(|| missing_column(line, index + 1))
+    }
+
+    fn encode(self, line: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let (field, start) = (self.field(line)?, out.len());
+        let integers_only = self.kind == Some(Kind::Integer);
+        if self.is_text() {
+            field.encode(out);
+        } else if number::encode(field, integers_only, out).is_none() {
+            let wanted = if integers_only { "an integer" } else { "a number" };
+            let (column, field) = (self.index.unwrap_or(0) + 1, excerpt(field));
+            return Err(Error::Record(format!(
+                "column {column} is {field}, which is not {wanted}"
+            )));
+        }
+        if self.descending {
+            invert(&mut out[start..]);
+        }
+        Ok(())
+    }
+}

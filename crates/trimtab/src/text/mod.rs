@@ -1,0 +1,162 @@
+//! Lines of text, which move in blocks and can pass through other programs.
+
+mod columns;
+mod grouped;
+mod keying;
+mod number;
+mod scan;
+
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use trimtab_io::{LineBuffer, SplitReader, count_lines};
+
+use crate::attempt::Attempt;
+use crate::dataset::{Sink, Upstream};
+use crate::plan::{Destination, StageInput};
+use crate::program::{ProcessGroup, Program, Role};
+use crate::{BStr, Dataset, Error, Grouped, Plan, Result, panics};
+pub use columns::Columns;
+pub use grouped::{GroupedText, TextGrouping};
+pub use scan::{fields, parse, words};
+
+/// A lazy sequence of lines. It is what `trimtab run` is made of.
+///
+/// ```
+/// # use trimtab::*;
+/// fn word_count(job: &Job) -> UserResult<Plan> {
+///     let words = job.read_text(["books"]).pipe("tr -s ' ' '\\n'");
+///     Ok(words.group(TextGrouping::default()).pipe("uniq -c").write("out"))
+/// }
+/// ```
+#[must_use = "text does nothing until it is written"]
+pub struct Text {
+    /// Each holds one or more whole lines, with their newlines.
+    blocks: Dataset<[u8]>,
+}
+
+impl Text {
+    pub(crate) fn read(inputs: Vec<PathBuf>) -> Text {
+        Text { blocks: Upstream::new(StageInput::Files(inputs)).produce(read_splits) }
+    }
+
+    /// Each line as a record, without its newline.
+    pub fn lines(self) -> Dataset<BStr> {
+        self.blocks.step(|block, sink| for_each_line(block, |line| sink(line.as_bstr())))
+    }
+
+    /// Groups the value 1 under each of the [`words`].
+    pub fn group_words(self) -> Grouped<crate::BString, u64> {
+        self.blocks.group_pairs(|block, pairs| {
+            words(block).for_each(|word| pairs.emit(word, 1));
+            Ok(())
+        })
+    }
+
+    /// Passes the lines through a shell command, which is started once for each task.
+    pub fn pipe(self, command: &str) -> Text {
+        self.pipe_as(Program::new(Role::Mapper, command), false)
+    }
+
+    fn pipe_as(self, program: Program, even_if_empty: bool) -> Text {
+        let (upstream, produce) = self.blocks.into_parts();
+        let blocks = upstream.produce(move |attempt, sink| {
+            let group = ProcessGroup::default();
+            program.pipe(attempt, &group, even_if_empty, sink, |feed| produce(attempt, feed))
+        });
+        Text { blocks }
+    }
+
+    /// Writes the lines to a new folder or, for `-`, to standard output.
+    pub fn write(self, output: impl Into<PathBuf>) -> Plan {
+        self.blocks.finish(Destination::of_path(output.into()), |attempt, produce| {
+            let mut part = attempt.create_part()?;
+            let mut lines = 0;
+            produce(attempt, &mut |block| {
+                lines += count_lines(block);
+                Ok(part.write(block)?)
+            })?;
+            attempt.finish_part(part, lines)
+        })
+    }
+}
+
+impl<T: ?Sized + 'static> Dataset<T> {
+    /// Turns each record into a line, which `write` appends without a newline.
+    pub fn format(self, write: impl Fn(&T, &mut Vec<u8>) + Send + Sync + 'static) -> Text {
+        let (upstream, produce) = self.into_parts();
+        let blocks = upstream.produce(move |attempt, sink| {
+            let mut block = BlockBuilder::new(attempt);
+            produce(attempt, &mut |record| block.line(sink, |line| write(record, line)).map(drop))?;
+            block.flush(sink)
+        });
+        Text { blocks }
+    }
+}
+
+/// Gathers lines into blocks.
+struct BlockBuilder {
+    bytes: Vec<u8>,
+    size: usize,
+}
+
+impl BlockBuilder {
+    fn new(attempt: &Attempt) -> BlockBuilder {
+        BlockBuilder { bytes: Vec::new(), size: attempt.workspace.budget.io_block() }
+    }
+
+    /// Adds the line that `write` appends, and tells whether that sent a block to `sink`.
+    #[inline(always)]
+    fn line(&mut self, sink: Sink<[u8]>, write: impl FnOnce(&mut Vec<u8>)) -> Result<bool> {
+        write(&mut self.bytes);
+        self.bytes.push(b'\n');
+        if self.bytes.len() < self.size { Ok(false) } else { self.flush(sink).map(|()| true) }
+    }
+
+    fn flush(&mut self, sink: Sink<[u8]>) -> Result<()> {
+        if !self.bytes.is_empty() {
+            sink(&self.bytes)?;
+            self.bytes.clear();
+            self.bytes.shrink_to(2 * self.size);
+        }
+        Ok(())
+    }
+}
+
+fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
+    let workspace = &attempt.workspace;
+    let mut buffer = LineBuffer::new(workspace.budget.io_block(), workspace.budget.record_limit());
+    let total = attempt.splits().iter().map(|split| split.size()).sum();
+    let mut done = 0;
+    for (index, split) in attempt.splits().iter().enumerate() {
+        let mut reader = SplitReader::open(split, &mut buffer)?;
+        let mut lines = 0;
+        let growing = &mut |held| workspace.make_room_for(held);
+        while let Some((block, more)) = reader.next_block(growing)? {
+            attempt.read_to.set(Some((index, lines + more)));
+            sink(block).map_err(|error| error.at(|line| split.place(lines + line)))?;
+            lines += more;
+            attempt.progress(done + reader.bytes_done(), total)?;
+        }
+        done += split.size();
+        attempt.tally.borrow_mut().lines_read += lines;
+    }
+    Ok(())
+}
+
+/// Calls `each` with every line of a block, and notes in an error which line it was.
+#[inline]
+fn for_each_line(block: &[u8], mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let mut start = 0;
+    let result = panics::catch(|| {
+        for end in scan::newlines(block) {
+            each(&block[start..end])?;
+            start = end + 1;
+        }
+        Ok(())
+    });
+    result.map_err(|error| match error.wants_place() {
+        true => Error::InBlock(count_lines(&block[..start]), error.into()),
+        false => error,
+    })
+}

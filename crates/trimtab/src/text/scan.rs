@@ -1,0 +1,160 @@
+//! Finds words, fields and lines, 64 bytes at a time.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use bstr::{BStr, ByteSlice};
+use wide::u8x16;
+
+use crate::error::excerpt;
+use crate::{Error, Result};
+
+/// One bit for each of up to 64 bytes, set where `test` holds. Missing bytes are never set.
+#[inline(always)]
+fn matches(bytes: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let lane = |at: usize| {
+        let lane: [u8; 16] = bytes[at..at + 16].try_into().expect("the range has 16 bytes");
+        u64::from(test(u8x16::from_array(lane)).to_bitmask()) << at
+    };
+    if bytes.len() >= 64 {
+        lane(0) | lane(16) | lane(32) | lane(48)
+    } else if let Some(last) = bytes.len().checked_sub(16) {
+        // Lanes that would pass the end overlap instead.
+        lane(0) | lane(last.min(16)) | lane(last.min(32)) | lane(last)
+    } else {
+        let mut padded = [0; 16];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        u64::from(test(u8x16::from_array(padded)).to_bitmask()) & !(u64::MAX << bytes.len())
+    }
+}
+
+/// The positions of the set bits in what `bits` makes of the bytes from each multiple of 64.
+#[inline(always)]
+fn positions(bytes: &[u8], mut bits: impl FnMut(&[u8]) -> u64) -> impl Iterator<Item = usize> {
+    let (mut base, mut pending) = (0, bits(bytes));
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            while pending == 0 {
+                base += 64;
+                pending = bits(bytes.get(base..)?);
+            }
+            let position = base + pending.trailing_zeros() as usize;
+            pending &= pending - 1;
+            Some(position)
+        },
+    )
+}
+
+#[inline(always)]
+fn positions_of(byte: u8, bytes: &[u8]) -> impl Iterator<Item = usize> {
+    positions(bytes, move |bytes| matches(bytes, |lane| lane.simd_eq(u8x16::splat(byte))))
+}
+
+#[inline(always)]
+pub(super) fn newlines(block: &[u8]) -> impl Iterator<Item = usize> {
+    positions_of(b'\n', block)
+}
+
+/// The tab-separated fields of a line. There is always at least one.
+#[inline(always)]
+pub(super) fn split_fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let (mut tabs, mut start) = (positions_of(b'\t', line), 0);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let end = tabs.next().unwrap_or(line.len());
+            line.get(std::mem::replace(&mut start, end + 1)..end)
+        },
+    )
+}
+
+/// The runs of bytes between ASCII white space: space, tab, LF, VT, FF and CR.
+///
+/// ```
+/// assert!(trimtab::words(" to\tbe ").eq(["to", "be"]));
+/// ```
+#[inline(always)]
+pub fn words<T: AsRef<[u8]> + ?Sized>(text: &T) -> impl Iterator<Item = &BStr> {
+    let text = text.as_ref();
+    let mut in_word = 0;
+    let mut edges = positions(
+        text,
+        #[inline(always)]
+        move |bytes| {
+            let letters = matches(bytes, |lane| {
+                let control = lane - u8x16::splat(b'\t');
+                let is_control = control.min(u8x16::splat(b'\r' - b'\t')).simd_eq(control);
+                !(is_control | lane.simd_eq(u8x16::splat(b' ')))
+            });
+            letters ^ (letters << 1 | std::mem::replace(&mut in_word, letters >> 63))
+        },
+    );
+    std::iter::from_fn(
+        #[inline(always)]
+        move || Some(text[edges.next()?..edges.next()?].as_bstr()),
+    )
+}
+
+/// The first `N` tab-separated fields of a line, or an error if it has fewer.
+///
+/// ```
+/// let [user, time] = trimtab::fields("ann\t17\t/home")?;
+/// assert!(user == "ann" && trimtab::parse::<u32>(time)? == 17);
+/// # trimtab::Result::Ok(())
+/// ```
+#[inline(always)]
+pub fn fields<const N: usize>(line: &(impl AsRef<[u8]> + ?Sized)) -> Result<[&BStr; N]> {
+    let line = line.as_ref();
+    let mut found = split_fields(line);
+    let mut fields = [BStr::new(b""); N];
+    for field in &mut fields {
+        *field = found.next().ok_or_else(|| missing_column(line, N))?.as_bstr();
+    }
+    Ok(fields)
+}
+
+#[cold]
+pub(super) fn missing_column(line: &[u8], column: usize) -> Error {
+    let line = excerpt(line);
+    Error::Record(format!("{line} has no column {column}; columns are separated by tabs"))
+}
+
+/// Parses a field, with an error that shows it.
+#[inline]
+pub fn parse<T: FromStr<Err: Display>>(field: &(impl AsRef<[u8]> + ?Sized)) -> Result<T> {
+    let field = field.as_ref();
+    let parsed = match field.to_str() {
+        Ok(text) => text.parse().map_err(|cause: T::Err| cause.to_string()),
+        Err(cause) => Err(cause.to_string()),
+    };
+    parsed.map_err(|cause| {
+        let wanted = std::any::type_name::<T>();
+        Error::Record(format!("{} is not a valid {wanted}: {cause}", excerpt(field)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn scans_agree_with_splitting_byte_by_byte(
+            bytes in prop::collection::vec(prop::sample::select(&b"aaa\0\x08\t\n\x0b\r\x0e \xff"[..]), 200),
+        ) {
+            for text in (0..bytes.len()).map(|length| &bytes[..length]) {
+                let pieces = text.split(|byte| b" \t\n\x0b\x0c\r".contains(byte));
+                prop_assert!(words(text).eq(pieces.filter(|piece| !piece.is_empty())));
+                prop_assert!(split_fields(text).eq(text.split(|&byte| byte == b'\t')));
+            }
+        }
+    }
+}
