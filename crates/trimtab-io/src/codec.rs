@@ -102,9 +102,10 @@ impl Encoder {
         })
     }
 
-    pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+    /// Compressed output comes too slowly for the page cache to matter.
+    pub fn write_all(&mut self, bytes: &[u8], is_uncached: bool) -> io::Result<()> {
         match self {
-            Encoder::Plain(file) => file.write_all(bytes),
+            Encoder::Plain(file) => crate::write_behind(file, bytes, is_uncached),
             Encoder::Gzip(encoder) => encoder.write_all(bytes),
             Encoder::Zstd(encoder) => encoder.write_all(bytes),
             Encoder::Bzip2(encoder) => encoder.write_all(bytes),

@@ -12,6 +12,8 @@ pub struct PartWriter {
     encoder: Encoder,
     buffer: Vec<u8>,
     block: usize,
+    /// Set it to keep the file out of the page cache.
+    pub is_uncached: bool,
 }
 
 impl PartWriter {
@@ -19,7 +21,7 @@ impl PartWriter {
     pub fn create(path: PathBuf, codec: Option<Codec>, block: usize) -> Result<PartWriter> {
         let encoder = File::create_new(&path).and_then(|file| Encoder::new(codec, file));
         let encoder = encoder.map_err(Error::on("create", &path))?;
-        Ok(PartWriter { path, encoder, buffer: Vec::new(), block })
+        Ok(PartWriter { path, encoder, buffer: Vec::new(), block, is_uncached: false })
     }
 
     /// The buffer to append to, after writing it out if it is full.
@@ -41,7 +43,9 @@ impl PartWriter {
 
     fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
         for bytes in [&self.buffer[..], bytes] {
-            self.encoder.write_all(bytes).map_err(Error::on("write", &self.path))?;
+            self.encoder
+                .write_all(bytes, self.is_uncached)
+                .map_err(Error::on("write", &self.path))?;
         }
         self.buffer.clear();
         self.buffer.shrink_to(4 * self.block);

@@ -34,6 +34,10 @@ impl Budget {
         self.slots
     }
 
+    pub(crate) fn total(&self) -> usize {
+        self.total
+    }
+
     /// The largest line, key or value.
     pub fn record_limit(&self) -> usize {
         (self.total / 4).min(1 << 30)

@@ -1,17 +1,18 @@
 //! Combines the values of equal keys before they are shuffled.
 //!
-//! A large table misses the cache on most look-ups. So pairs are staged: each one's slot is
-//! prefetched when it arrives, and looked at only once a batch is complete.
+//! A large table misses the cache on most look-ups. So pairs are staged, and the slots of a whole
+//! batch are prefetched in one tight loop, in which the misses overlap, before any is looked at.
 
 use std::hash::{BuildHasher, RandomState};
 
+use crate::bytes::{array, short_bytes};
 use crate::machine::{prefer_huge_pages, prefetch};
-use crate::record::{array, short_bytes};
 
-const BATCH: usize = 64;
+const BATCH: usize = 256;
 const FEWEST_SLOTS: usize = 4 * BATCH;
 /// A batch ends early once its long keys take this many bytes.
 const BATCH_KEY_BYTES: usize = 8 << 10;
+const SPARSE_BYTES: usize = 16 << 20;
 const LONGEST_INLINE: usize = 15;
 
 /// A key of up to 15 bytes followed by its length; or, for a longer key, its hash and then its
@@ -41,6 +42,10 @@ impl Name {
     }
 }
 
+/// Aligned so that a slot with a small value lies within one cache line.
+#[repr(align(32))]
+struct Slot<V>(Option<(Name, V)>);
+
 struct Staged<V> {
     name: Name,
     hash: u64,
@@ -49,7 +54,7 @@ struct Staged<V> {
 
 /// A hash table from keys to combined values, with linear probing, at most half full.
 pub struct CombineTable<V> {
-    slots: Vec<Option<(Name, V)>>,
+    slots: Vec<Slot<V>>,
     /// A hash's top bits choose its slot, so that growing reads and writes in sequence.
     shift: u32,
     filled: usize,
@@ -100,7 +105,6 @@ impl<V> CombineTable<V> {
             is_due |= self.staged_keys.len() > BATCH_KEY_BYTES;
             (name, hash)
         };
-        prefetch(&self.slots, (hash >> self.shift) as usize);
         self.staged.push(Staged { name, hash, value });
         if heap_bytes > 0 {
             self.heap_bytes += heap_bytes;
@@ -114,6 +118,11 @@ impl<V> CombineTable<V> {
     pub fn absorb(&mut self, combine: impl Fn(&mut V, V)) -> bool {
         let slots = &mut self.slots[..];
         let mask = slots.len() - 1;
+        for staged in &self.staged {
+            let home = (staged.hash >> self.shift) as usize;
+            prefetch(slots, home);
+            prefetch(slots, home + 1);
+        }
         for Staged { mut name, hash, value } in self.staged.drain(..) {
             let mut index = (hash >> self.shift) as usize;
             let staged_key = || name.long_key(&self.staged_keys);
@@ -125,10 +134,10 @@ impl<V> CombineTable<V> {
                         && other.long_key(&self.long_keys) == staged_key()
                 }
             };
-            while slots[index].as_ref().is_some_and(|(other, _)| !is_same(*other)) {
+            while slots[index].0.as_ref().is_some_and(|(other, _)| !is_same(*other)) {
                 index = (index + 1) & mask;
             }
-            match &mut slots[index] {
+            match &mut slots[index].0 {
                 Some((_, combined)) => combine(combined, value),
                 empty => {
                     if name.is_long() {
@@ -148,34 +157,37 @@ impl<V> CombineTable<V> {
     fn make_room(&mut self) -> bool {
         let slot_bytes = size_of_val(&self.slots[..]);
         let used = slot_bytes + self.long_keys.len() + self.heap_bytes;
-        if self.filled + BATCH <= self.slots.len() / 2 {
-            return used <= self.limit.max(slot_bytes + self.limit / 2);
-        }
         // The old slots and the new exist side by side.
         let can_grow = used + 2 * slot_bytes <= self.limit;
-        if can_grow {
+        let is_full = self.filled + BATCH > self.slots.len() / 2;
+        // Fewer collisions mean fewer mispredicted branches, which is worth a few megabytes.
+        let is_crowded = slot_bytes < SPARSE_BYTES && self.filled > self.slots.len() / 8;
+        if can_grow && (is_full || is_crowded) {
             self.grow();
+            return true;
         }
-        can_grow
+        !is_full && used <= self.limit.max(slot_bytes + self.limit / 2)
     }
 
     #[cold]
     fn grow(&mut self) {
         let doubled = empty_slots(2 * self.slots.len());
         self.shift -= 1;
-        for (name, value) in std::mem::replace(&mut self.slots, doubled).into_iter().flatten() {
+        for (name, value) in
+            std::mem::replace(&mut self.slots, doubled).into_iter().flat_map(|slot| slot.0)
+        {
             let hash = if name.is_long() { name.0 } else { self.hash(name) };
             let mut index = (hash >> self.shift) as usize;
-            while self.slots[index].is_some() {
+            while self.slots[index].0.is_some() {
                 index = (index + 1) & (self.slots.len() - 1);
             }
-            self.slots[index] = Some((name, value));
+            self.slots[index].0 = Some((name, value));
         }
     }
 
     /// Hands over every absorbed pair, in no useful order, and empties the table.
     pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8], V) -> Result<(), E>) -> Result<(), E> {
-        for (name, value) in self.slots.iter_mut().filter_map(Option::take) {
+        for (name, value) in self.slots.iter_mut().filter_map(|slot| slot.0.take()) {
             let inline = [name.0, name.1].map(u64::to_le_bytes);
             let key = match name.is_long() {
                 true => name.long_key(&self.long_keys),
@@ -190,9 +202,9 @@ impl<V> CombineTable<V> {
     }
 }
 
-fn empty_slots<T>(count: usize) -> Vec<Option<T>> {
+fn empty_slots<T>(count: usize) -> Vec<Slot<T>> {
     let mut slots = Vec::with_capacity(count);
     prefer_huge_pages(slots.spare_capacity_mut());
-    slots.resize_with(count, || None);
+    slots.resize_with(count, || Slot(None));
     slots
 }

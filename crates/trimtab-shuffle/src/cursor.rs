@@ -79,6 +79,16 @@ impl Cursor {
     }
 
     #[inline(always)]
+    pub fn key_span(&self) -> (&[u8], usize, usize) {
+        (self.bytes(), self.spans.key, self.spans.key_end)
+    }
+
+    #[inline(always)]
+    pub fn order_span(&self) -> (&[u8], usize, usize) {
+        (self.bytes(), self.spans.order, self.spans.value)
+    }
+
+    #[inline(always)]
     pub fn has_order(&self) -> bool {
         self.spans.order != self.spans.value
     }

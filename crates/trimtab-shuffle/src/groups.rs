@@ -1,5 +1,6 @@
 //! Reads a merge key by key.
 
+use crate::record::PADDING;
 use crate::{Layout, Merge, Result};
 
 #[derive(PartialEq)]
@@ -16,6 +17,7 @@ enum Place {
 pub struct Groups {
     merge: Merge,
     prefix_len: usize,
+    /// With its layout's prefix before it, and padding after it.
     key: Vec<u8>,
     place: Place,
     records_read: u64,
@@ -43,6 +45,7 @@ impl Groups {
         }
         self.key.clear();
         self.key.extend_from_slice(self.merge.record().key);
+        self.key.extend_from_slice(&[0; PADDING]);
         self.place = Place::BeforeValue;
         Ok(true)
     }
@@ -50,7 +53,7 @@ impl Groups {
     /// The current key, as it was written.
     #[inline]
     pub fn key(&self) -> &[u8] {
-        &self.key[self.prefix_len..]
+        self.key.get(self.prefix_len..self.key.len().saturating_sub(PADDING)).unwrap_or_default()
     }
 
     /// The current key's next value.
@@ -63,7 +66,7 @@ impl Groups {
                 if !self.merge.advance()? {
                     self.place = Place::End;
                     return Ok(None);
-                } else if !self.merge.repeats_key() && self.merge.record().key != self.key {
+                } else if !self.merge.repeats((&self.key, 0, self.key.len() - PADDING)) {
                     self.place = Place::BeforeKey;
                     return Ok(None);
                 }

@@ -29,7 +29,7 @@ impl Layout {
         partition.to_be_bytes().into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefix(self, partition: u32, key: &[u8]) -> [u8; 4] {
         match self {
             Layout::Hashed => ((stable_hash(key) >> 32) as u32).to_be_bytes(),

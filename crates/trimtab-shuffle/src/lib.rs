@@ -11,6 +11,7 @@
 //! ```
 
 mod budget;
+pub mod bytes;
 mod combine;
 mod cursor;
 mod error;

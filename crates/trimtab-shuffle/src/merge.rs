@@ -5,6 +5,7 @@ use std::hint::select_unpredictable;
 use trimtab_plan::KeyRange;
 
 use crate::cursor::Cursor;
+use crate::record::compare;
 use crate::run_file::RunWriter;
 use crate::{Record, Result, Run, RunFile, Workspace};
 
@@ -26,6 +27,7 @@ pub struct Merge {
     losers: Vec<Player>,
     winner: Player,
     started: bool,
+    /// True only if the key is that of the record before; false says nothing.
     repeats_key: bool,
     /// What earlier passes wrote for this merge alone.
     temporary: Vec<RunFile>,
@@ -104,11 +106,9 @@ impl Merge {
         if a.window == EXHAUSTED {
             return false;
         }
-        let (first, second) = (self.cursors[a.cursor].record(), self.cursors[b.cursor].record());
-        let mut order = first.key.cmp(second.key);
-        if order.is_eq() && first.order.len() + second.order.len() > 0 {
-            order = first.order.cmp(second.order);
-        }
+        let (first, second) = (&self.cursors[a.cursor], &self.cursors[b.cursor]);
+        let by_key = compare(first.key_span(), second.key_span());
+        let order = by_key.then_with(|| compare(first.order_span(), second.order_span()));
         order.then(a.cursor.cmp(&b.cursor)).is_lt()
     }
 
@@ -150,10 +150,10 @@ impl Merge {
         self.cursors[self.winner.cursor].record()
     }
 
-    /// True only if the key is that of the record before; false says nothing.
+    /// Whether the current key equals that of the record before, which is given.
     #[inline(always)]
-    pub(crate) fn repeats_key(&self) -> bool {
-        self.repeats_key
+    pub(crate) fn repeats(&self, key: (&[u8], usize, usize)) -> bool {
+        self.repeats_key || compare(self.cursors[self.winner.cursor].key_span(), key).is_eq()
     }
 
     /// Writes all its records to a new run.

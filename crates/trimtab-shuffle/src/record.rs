@@ -1,5 +1,9 @@
 //! A record, and its bytes in a buffer or a file: header, key, order, value.
 
+use std::cmp::Ordering;
+
+use crate::bytes::array;
+
 /// What is shuffled. Records are ordered by `key`, then `order`, then by where they came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record<'a> {
@@ -98,11 +102,6 @@ impl Spans {
     }
 }
 
-#[inline(always)]
-pub(crate) fn array<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
-    bytes[at..at + N].try_into().expect("the range has N bytes")
-}
-
 /// How many bytes of a key a [`window`] shows.
 pub(crate) const WINDOW: usize = 7;
 
@@ -123,65 +122,22 @@ pub(crate) fn continues(window: u64) -> bool {
     window as u8 > WINDOW as u8
 }
 
+/// Compares two spans of padded buffers. Short ones need no call to `memcmp`.
+#[inline(always)]
+pub(crate) fn compare(a: (&[u8], usize, usize), b: (&[u8], usize, usize)) -> Ordering {
+    for skipped in [0, WINDOW] {
+        let [first, second] = [a, b].map(|(bytes, start, end)| window(bytes, start + skipped, end));
+        if first != second || !continues(first) {
+            return first.cmp(&second);
+        }
+    }
+    a.0[a.1..a.2].cmp(&b.0[b.1..b.2])
+}
+
 /// The length of the prefix that two byte strings share.
 #[inline]
 pub(crate) fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
     let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
     let equal = 8 * words.take_while(|(a, b)| a == b).count();
     equal + a[equal..].iter().zip(&b[equal..]).take_while(|(a, b)| a == b).count()
-}
-
-/// Copies `from` to `to[at..]` and returns where it ends. Most keys and values are so short that a
-/// call to `memcpy` would cost more than the copy.
-#[inline(always)]
-pub(crate) fn put(to: &mut [u8], at: usize, from: &[u8]) -> usize {
-    let length = from.len();
-    let to = &mut to[at..at + length];
-    if length > 16 {
-        to.copy_from_slice(from);
-    } else if length >= 4 {
-        let middle = (length >> 3) << 2;
-        for at in [0, middle, length - 4 - middle, length - 4] {
-            to[at..at + 4].copy_from_slice(&array::<4>(from, at));
-        }
-    } else if length > 0 {
-        for at in [0, length / 2, length - 1] {
-            to[at] = from[at];
-        }
-    }
-    at + length
-}
-
-/// Up to 15 bytes as a little-endian number, without a call or a loop.
-#[inline(always)]
-pub(crate) fn short_bytes(bytes: &[u8]) -> u128 {
-    // Word lengths are unpredictable, so both cases are computed, each on harmless bytes if it
-    // does not apply.
-    const ZEROS: &[u8] = &[0; 4];
-    let is_tiny = bytes.len() < 4;
-    let tiny = std::hint::select_unpredictable(bytes.is_empty() | !is_tiny, &ZEROS[..1], bytes);
-    let byte = |at: usize| u64::from(tiny[at]) << (8 * at);
-    let tiny = byte(0) | byte(tiny.len() / 2) | byte(tiny.len() - 1);
-
-    let bytes = std::hint::select_unpredictable(is_tiny, ZEROS, bytes);
-    let quad = |at: usize| u64::from(u32::from_le_bytes(array(bytes, at)));
-    let last = bytes.len() - 4;
-    let low = quad(0) | quad(last.min(4)) << (8 * last.min(4));
-    // The last eight bytes, of which those past the eighth are wanted.
-    let tail = quad(last.saturating_sub(4)) | quad(last) << 32;
-    let high = tail.unbounded_shr(8 * (16 - bytes.len()) as u32);
-    u128::from(high) << 64 | u128::from(low | tiny)
-}
-
-#[test]
-fn short_bytes_are_loaded_and_copied_exactly() {
-    let bytes: Vec<u8> = (101..140).collect();
-    for length in 0..bytes.len() {
-        let mut padded = [0; 40];
-        assert_eq!(put(&mut padded, 0, &bytes[..length]), length);
-        assert!(padded[..length] == bytes[..length] && padded[length] == 0);
-        if length < 16 {
-            assert_eq!(short_bytes(&bytes[..length]), u128::from_le_bytes(array(&padded, 0)));
-        }
-    }
 }

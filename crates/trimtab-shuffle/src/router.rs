@@ -1,6 +1,6 @@
 //! Sends keys to ordered buckets. A poor choice of buckets costs time, never correctness.
 
-use crate::record::array;
+use crate::bytes::{array, short_bytes};
 
 /// Maps keys to buckets so that a greater key never has a lesser bucket.
 pub(crate) enum Router {
@@ -65,6 +65,6 @@ impl Router {
 fn word(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(first) => u64::from_be_bytes(*first),
-        None => (crate::record::short_bytes(bytes) as u64).swap_bytes(),
+        None => (short_bytes(bytes) as u64).swap_bytes(),
     }
 }

@@ -11,14 +11,16 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::hash::Hasher;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use trimtab_io::{leave_behind, write_behind};
 use twox_hash::XxHash3_64;
 
-use crate::record::{Header, PADDING, array, put};
+use crate::bytes::{array, put};
+use crate::record::{Header, PADDING};
 use crate::{Error, Record, Result, Workspace};
 
 const INDEX_ENTRY: u64 = 16;
@@ -30,6 +32,8 @@ pub struct RunFile {
     index_offset: u64,
     pub(crate) blocks: u64,
     pub(crate) largest_block: usize,
+    /// It was written by an attempt that had already spilled more than the whole budget.
+    pub is_uncached: bool,
 }
 
 impl RunFile {
@@ -58,6 +62,9 @@ impl RunFile {
                 *into = vec![0; length + length / 64 + PADDING];
             }
             file.read_exact_at(&mut into[..length], offset)?;
+            if self.is_uncached {
+                leave_behind(file, offset..offset + length as u64);
+            }
             let intact = XxHash3_64::oneshot(&into[..length]) == checksum;
             intact.then_some(length).ok_or_else(damaged)
         })
@@ -107,6 +114,7 @@ pub(crate) struct RunWriter<'a> {
     offset: u64,
     index: Vec<u8>,
     largest_block: usize,
+    is_uncached: bool,
 }
 
 impl<'a> RunWriter<'a> {
@@ -126,6 +134,7 @@ impl<'a> RunWriter<'a> {
             offset,
             index,
             largest_block,
+            is_uncached: workspace.spilled_bytes() > workspace.budget.total() as u64,
         })
     }
 
@@ -191,7 +200,7 @@ impl<'a> RunWriter<'a> {
     fn write(&self, bytes: &[u8]) -> Result<()> {
         self.workspace.check_cancelled()?;
         self.workspace.spilled.update(|spilled| spilled + bytes.len() as u64);
-        let written = (&self.file).write_all(bytes);
+        let written = write_behind(&self.file, bytes, self.is_uncached);
         written.map_err(|cause| Error::Write { path: self.path.clone(), cause })
     }
 
@@ -201,7 +210,7 @@ impl<'a> RunWriter<'a> {
         let blocks = self.index.len() as u64 / INDEX_ENTRY;
         self.index.extend(self.offset.to_le_bytes());
         self.write(&self.index)?;
-        let RunWriter { path, offset, largest_block, .. } = self;
-        Ok(RunFile { path: path.into(), index_offset: offset, blocks, largest_block })
+        let RunWriter { path, offset, largest_block, is_uncached, .. } = self;
+        Ok(RunFile { path: path.into(), index_offset: offset, blocks, largest_block, is_uncached })
     }
 }

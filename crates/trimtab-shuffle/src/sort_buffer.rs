@@ -9,9 +9,10 @@ use std::ops::Range;
 use memmap2::{MmapMut, MmapOptions};
 use trimtab_plan::{Load, Mark};
 
+use crate::bytes::put;
 use crate::machine::{prefer_huge_pages, prefetch};
 use crate::marks::Marker;
-use crate::record::{Header, PADDING, Spans, put};
+use crate::record::{Header, PADDING, Spans};
 use crate::router::Router;
 use crate::sort::{Entry, Sorter};
 use crate::{Error, Layout, MemoryRun, Record, Result};

@@ -198,7 +198,10 @@ impl<'a> Attempt<'a> {
         let is_text = !matches!(self.job.plan.destination, Destination::Caller(_));
         let codec = self.job.spec.options.compress.filter(|_| is_text);
         let path = path_of(self.assignment.attempt, self.assignment.staging.as_ref());
-        Ok(PartWriter::create(path, codec, self.workspace.budget.io_block())?)
+        let mut part = PartWriter::create(path, codec, self.workspace.budget.io_block())?;
+        part.is_uncached =
+            self.runs.iter().any(|run| matches!(run, Run::File(file) if file.is_uncached));
+        Ok(part)
     }
 
     pub fn finish_part(&self, part: PartWriter, records: u64) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use trimtab_shuffle::bytes::append;
 use trimtab_shuffle::{Layout, Merge, Record, stable_hash};
 
 use super::{BlockBuilder, Columns, for_each_line};
@@ -75,11 +76,9 @@ impl Keying {
     #[inline(always)]
     pub fn append_line(&self, key: &[u8], value: &[u8], out: &mut Vec<u8>) {
         if self.key_is_line_start {
-            out.extend_from_slice(key);
+            append(out, key);
         }
-        if !value.is_empty() {
-            out.extend_from_slice(value);
-        }
+        append(out, value);
     }
 
     /// Gives all lines of a merge to `sink` in blocks, and tells `progress` how many there have been.

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use bstr::{BStr, ByteSlice};
+use trimtab_shuffle::bytes::short_bytes;
 use wide::u8x16;
 
 use crate::error::excerpt;
@@ -22,8 +23,7 @@ fn matches(bytes: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
         // Lanes that would pass the end overlap instead.
         lane(0) | lane(last.min(16)) | lane(last.min(32)) | lane(last)
     } else {
-        let mut padded = [0; 16];
-        padded[..bytes.len()].copy_from_slice(bytes);
+        let padded = short_bytes(bytes).to_le_bytes();
         u64::from(test(u8x16::from_array(padded)).to_bitmask()) & !(u64::MAX << bytes.len())
     }
 }
