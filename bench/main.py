@@ -1,0 +1,81 @@
+"""Times trimtab beside its peers, checks that the outputs agree, and prints a Markdown table."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+from inputs import remove
+from timing import Timing, digest, run
+from workloads import BENCH, WORKLOADS, Command, Workload
+
+OURS, OURS_FLUSHED = "trimtab", "trimtab, flushed"
+
+
+def measure(workload: Workload, work: Path) -> dict[str, list[Timing]]:
+    # In its own process: a child's peak memory starts from that of its parent.
+    subprocess.check_call([sys.executable, BENCH / "inputs.py", workload.input, work / "data"])
+    source, output = work / "data" / workload.input, work / "output"
+    files = sorted(source.iterdir()) if source.is_dir() else [source]
+    subprocess.check_call(["cat", *files], stdout=subprocess.DEVNULL)
+
+    def fill(name: str, command: Command) -> Command:
+        needs_pattern = source.is_dir() and name in workload.peers
+        paths = {"IN": source / "*" if needs_pattern else source, "OUT": output}
+        return [str(paths.get(word, word)) for word in command]
+
+    contenders = workload.peers | {
+        OURS: [*workload.ours, "--quiet", "--no-sync"],
+        OURS_FLUSHED: [*workload.ours, "--quiet"],
+    }
+    timings: dict[str, list[Timing]] = {name: [] for name in contenders}
+    digests = {}
+    # In turns, so that a slow spell of the machine falls on all alike.
+    for turn in range(workload.rounds):
+        for name, command in contenders.items():
+            remove(output)
+            timings[name].append(run(fill(name, command)))
+            if turn == 0:
+                digests[name] = digest(output, workload.is_ordered)
+    remove(output)
+    if len(set(digests.values())) != 1:
+        sys.exit(f"{workload.name}: the outputs differ: {digests}")
+    return timings
+
+
+def row(workload: Workload, timings: dict[str, list[Timing]]) -> str:
+    seconds = {name: median(one.seconds for one in each) for name, each in timings.items()}
+    fastest = min(workload.peers, key=lambda name: seconds[name])
+    ratio = seconds[fastest] / seconds[OURS]
+    cells = [
+        workload.name,
+        f"{seconds[OURS]:.3f}",
+        f"{seconds[OURS_FLUSHED]:.3f}",
+        f"{max(one.peak_bytes for one in timings[OURS]) / 2**20:.0f}",
+        fastest,
+        f"{seconds[fastest]:.3f}",
+        f"{ratio:.2f}×",
+        f"{workload.target:g}×" + ("" if ratio >= workload.target else " (missed)"),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    names = [workload.name for workload in WORKLOADS]
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(names)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(names):
+        parser.error(f"no such workload: {', '.join(unknown)}")
+
+    print("| Workload | trimtab, s | flushed, s | Peak, MiB | Fastest peer | s | Ratio | Target |")
+    print("|---|--:|--:|--:|---|--:|--:|--:|")
+    for workload in WORKLOADS:
+        if workload.name in (arguments.workloads or names):
+            print(row(workload, measure(workload, arguments.work)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
