@@ -134,6 +134,15 @@ fn slots_go_by_priority_then_arrival() {
 }
 
 #[test]
+fn a_job_keeps_its_slot_from_one_stage_to_the_next() {
+    let mut world = World::with_nodes(&[1]);
+    world.submit(0, 5, 0, vec![vec![1], vec![1]]);
+    world.submit(1, 0, 0, vec![vec![1]]);
+    world.run_to_the_end();
+    assert_eq!(world.started.iter().map(|start| start.0).collect::<Vec<_>>(), [0, 0, 1]);
+}
+
+#[test]
 fn a_task_out_of_retries_fails_the_job_and_cancels_its_siblings() {
     let mut world = World::with_nodes(&[2]);
     world.submit(0, 0, 1, vec![vec![1, 1]]);

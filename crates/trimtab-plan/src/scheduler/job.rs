@@ -86,6 +86,10 @@ impl Job {
         self.stages.last().is_none_or(Stage::is_complete)
     }
 
+    pub fn awaits_a_plan(&self) -> bool {
+        self.stages.iter().any(|stage| stage.planning == Planning::Asked)
+    }
+
     pub fn set_tasks(&mut self, stage: StageId, costs: Vec<u64>) {
         let stage = &mut self.stages[stage.0];
         stage.planning = Planning::Done;

@@ -114,7 +114,7 @@ impl Scheduler {
         while let Some((&node, free)) =
             self.free_slots.iter_mut().min_by_key(|(_, free)| Reverse(**free))
             && *free > 0
-            && let Some(task) = self.jobs.iter_mut().find_map(Job::take_next_task)
+            && let Some(task) = next_task(&mut self.jobs)
         {
             *free -= 1;
             let attempt = AttemptId(self.attempts_started);
@@ -123,6 +123,11 @@ impl Scheduler {
             self.commands.push(Command::Start { attempt, task, node });
         }
     }
+}
+
+/// A job that is between stages keeps its place: its next tasks are only an answer away.
+fn next_task(jobs: &mut [Job]) -> Option<TaskId> {
+    jobs.iter_mut().take_while(|job| !job.awaits_a_plan()).find_map(Job::take_next_task)
 }
 
 fn find(jobs: &mut [Job], id: JobId) -> Option<&mut Job> {
