@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// Marks are thinned beyond this, so that the coordinator's memory does not follow the job's size.
 const MOST_MARKS: usize = 1 << 15;
+/// And beyond this many bytes of keys, since histograms lie outside the memory budget.
+const MOST_KEY_BYTES: usize = 2 << 20;
 
 /// An amount of shuffled data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ pub struct KeyRange {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Histogram {
     marks: BTreeMap<Vec<u8>, Load>,
+    key_bytes: usize,
     total: Load,
 }
 
@@ -65,11 +68,16 @@ impl Histogram {
     /// Adds the marks of a run or of another histogram.
     pub fn add(&mut self, marks: impl IntoIterator<Item = Mark>) {
         for Mark { key, load } in marks {
-            *self.marks.entry(key).or_default() += load;
+            *self.marks.entry(key).or_insert_with_key(|key| {
+                self.key_bytes += key.len();
+                Load::default()
+            }) += load;
             self.total += load;
         }
-        if self.marks.len() > MOST_MARKS {
-            self.marks = self.coarsen(MOST_MARKS / 4).into_iter().collect();
+        if self.marks.len() > MOST_MARKS || self.key_bytes > MOST_KEY_BYTES {
+            let fitting = self.marks.len() * MOST_KEY_BYTES / self.key_bytes;
+            self.marks = self.coarsen((MOST_MARKS / 4).min(fitting / 2)).into_iter().collect();
+            self.key_bytes = self.marks.keys().map(Vec::len).sum();
         }
     }
 
@@ -156,6 +164,17 @@ mod tests {
         assert_eq!(bytes(&ranges), [10, 1000, 20, 20]);
         assert!(ranges[0].0.start.is_empty() && ranges[3].0.end.is_none());
         assert!(ranges.windows(2).all(|pair| pair[0].0.end.as_ref() == Some(&pair[1].0.start)));
+    }
+
+    #[test]
+    fn long_keys_are_thinned_sooner() {
+        let mut histogram = Histogram::default();
+        for key in 0..20_000u32 {
+            let load = Load { bytes: 10, ..Load::default() };
+            histogram.add([Mark { key: key.to_be_bytes().repeat(256), load }]);
+        }
+        assert!(histogram.marks.keys().map(Vec::len).sum::<usize>() <= MOST_KEY_BYTES);
+        assert!(bytes(&histogram.ranges(4)).iter().all(|bytes| bytes.abs_diff(50_000) < 1000));
     }
 
     #[test]
