@@ -40,6 +40,15 @@ impl Name {
         let at = (self.1 & !LONG) as usize;
         &arena[at + 4..][..u32::from_le_bytes(array(arena, at)) as usize]
     }
+
+    #[inline(always)]
+    fn with_key<T>(self, arena: &[u8], take: impl FnOnce(&[u8]) -> T) -> T {
+        let inline = [self.0, self.1].map(u64::to_le_bytes);
+        take(match self.is_long() {
+            true => self.long_key(arena),
+            false => &inline.as_flattened()[..(self.1 >> 56) as usize],
+        })
+    }
 }
 
 /// Aligned so that a slot with a small value lies within one cache line.
@@ -66,6 +75,7 @@ pub struct CombineTable<V> {
     /// What the values are estimated to own elsewhere.
     heap_bytes: usize,
     limit: usize,
+    last_combined: usize,
 }
 
 impl<V> CombineTable<V> {
@@ -82,6 +92,7 @@ impl<V> CombineTable<V> {
             seeds: [0, 1].map(|which| random.hash_one(which)),
             heap_bytes: 0,
             limit,
+            last_combined: 0,
         }
     }
 
@@ -138,7 +149,10 @@ impl<V> CombineTable<V> {
                 index = (index + 1) & mask;
             }
             match &mut slots[index].0 {
-                Some((_, combined)) => combine(combined, value),
+                Some((_, combined)) => {
+                    self.last_combined = index;
+                    combine(combined, value);
+                }
                 empty => {
                     if name.is_long() {
                         name = Name::store(hash, staged_key(), &mut self.long_keys);
@@ -150,6 +164,12 @@ impl<V> CombineTable<V> {
         }
         self.staged_keys.clear();
         !self.make_room()
+    }
+
+    /// After `combine` has panicked in `absorb`: the key whose values it was given.
+    pub fn key_at_fault(&self) -> Option<Vec<u8>> {
+        let (name, _) = self.slots[self.last_combined].0.as_ref()?;
+        Some(name.with_key(&self.long_keys, <[u8]>::to_vec))
     }
 
     /// Makes sure that another batch fits, if the limit allows it.
@@ -188,12 +208,7 @@ impl<V> CombineTable<V> {
     /// Hands over every absorbed pair, in no useful order, and empties the table.
     pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8], V) -> Result<(), E>) -> Result<(), E> {
         for (name, value) in self.slots.iter_mut().filter_map(|slot| slot.0.take()) {
-            let inline = [name.0, name.1].map(u64::to_le_bytes);
-            let key = match name.is_long() {
-                true => name.long_key(&self.long_keys),
-                false => &inline.as_flattened()[..(name.1 >> 56) as usize],
-            };
-            take(key, value)?;
+            name.with_key(&self.long_keys, |key| take(key, value))?;
         }
         self.long_keys = Vec::new();
         self.staged_keys.shrink_to(2 * BATCH_KEY_BYTES);

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use trimtab_shuffle::{CombineTable, Layout, Record, ShuffleWriter};
+use trimtab_shuffle::{Budget, CombineTable, Layout, Record, ShuffleWriter};
 
+use super::reduce::at_key;
 use super::value::{append_value, heap_bytes};
 use crate::attempt::Attempt;
 use crate::plan::Shuffled;
@@ -17,6 +18,9 @@ pub(super) type Absorb<V> = dyn Fn(&mut CombineTable<V>) -> bool + Send + Sync;
 
 /// Past this a table gains little, and growing it costs much.
 const LARGEST_TABLE: usize = 512 << 20;
+
+/// A longer key passes the table by, which would copy it twice, and could not refuse it at its line.
+const LONGEST_COMBINED_KEY: usize = Budget::LEAST_PER_SLOT / 4;
 
 /// Takes the keys and values that a function produces.
 pub struct Pairs<'a, K, V> {
@@ -50,7 +54,7 @@ impl<V: Value> Encoder<'_, V> {
     }
 }
 
-impl<'a, K, V: Value> Pairs<'a, K, V> {
+impl<'a, K: Key, V: Value> Pairs<'a, K, V> {
     pub(super) fn new(
         attempt: &'a Attempt,
         layout: Layout,
@@ -74,7 +78,9 @@ impl<'a, K, V: Value> Pairs<'a, K, V> {
     #[inline(always)]
     pub fn emit(&mut self, key: impl Key<Owned = K>, value: V) {
         let key = key.encode_whole(&mut self.key);
-        if let Some((table, _)) = &mut self.combiner {
+        if let Some((table, _)) = &mut self.combiner
+            && key.len() <= LONGEST_COMBINED_KEY
+        {
             let heap_bytes = heap_bytes(&value);
             if table.stage(key, value, heap_bytes) {
                 self.absorb(false);
@@ -102,13 +108,16 @@ impl<'a, K, V: Value> Pairs<'a, K, V> {
     fn absorb(&mut self, is_last: bool) {
         let Some((table, absorb)) = &mut self.combiner else { return };
         // The pair at fault was emitted a while ago, so the current record must not get the blame.
-        let is_full = panics::catch(|| Ok(absorb(table)));
+        let is_full = panics::catch(|| Ok(absorb(table)))
+            .map_err(|error| at_key::<K>(error, &table.key_at_fault().unwrap_or_default()));
         let result = is_full.and_then(|is_full| match is_full || is_last {
-            true => table.drain(|key, value| self.encoder.write(0, key, &[], &value)),
+            true => table.drain(|key, value| {
+                self.encoder.write(0, key, &[], &value).map_err(|error| at_key::<K>(error, key))
+            }),
             false => Ok(()),
         });
         if let Err(error) = result {
-            self.failure.get_or_insert(error.at(|_| "while combining".into()));
+            self.failure.get_or_insert(error);
             self.combiner = None;
         }
     }

@@ -63,11 +63,15 @@ pub(super) fn for_each_group<K: Key<Owned = K>, V: Value>(
         }
         Ok(())
     });
-    values.failure.map_or(result, Err).map_err(|error| {
-        error.at(|_| match K::decode_whole(values.groups.key()) {
-            Some(key) => format!("key {:.200}", format!("{key:?}")),
-            None => "while reducing".into(),
-        })
+    values.failure.map_or(result, Err).map_err(|error| at_key::<K>(error, values.groups.key()))
+}
+
+/// Blames an encoded key.
+#[cold]
+pub(super) fn at_key<K: Key>(error: Error, key: &[u8]) -> Error {
+    error.at(|_| match K::decode_whole(key) {
+        Some(key) => format!("key {:.200}", format!("{key:?}")),
+        None => "while reducing".into(),
     })
 }
 
