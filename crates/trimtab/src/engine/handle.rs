@@ -24,22 +24,36 @@ pub struct Progress {
 #[derive(Default)]
 pub(super) struct Status {
     pub cancelled: AtomicBool,
-    state: Mutex<(Progress, Option<Result<Summary>>)>,
+    state: Mutex<State>,
     finished: Condvar,
 }
 
+#[derive(Default)]
+struct State {
+    progress: Progress,
+    has_ended: bool,
+    /// From the job's end until its handle takes it.
+    result: Option<Result<Summary>>,
+}
+
 impl Status {
-    fn state(&self) -> MutexGuard<'_, (Progress, Option<Result<Summary>>)> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn set_progress(&self, progress: Progress) {
-        self.state().0 = progress;
+        self.state().progress = progress;
     }
 
     pub fn finish(&self, result: Result<Summary>) {
-        self.state().1 = Some(result);
+        let mut state = self.state();
+        (state.has_ended, state.result) = (true, Some(result));
         self.finished.notify_all();
+    }
+
+    pub fn ends_within(&self, time: Duration) -> bool {
+        let waited = self.finished.wait_timeout_while(self.state(), time, |state| !state.has_ended);
+        waited.unwrap_or_else(PoisonError::into_inner).0.has_ended
     }
 }
 
@@ -61,7 +75,7 @@ impl JobHandle {
 
     /// How far the job is now.
     pub fn progress(&self) -> Progress {
-        self.status.state().0
+        self.status.state().progress
     }
 
     /// Ends the job and its programs. Nothing is published, unless that has begun already.
@@ -72,16 +86,14 @@ impl JobHandle {
 
     /// Waits at most `time` for the job to end, and tells whether it has.
     pub fn ends_within(&self, time: Duration) -> bool {
-        let is_running = |state: &mut (_, Option<_>)| state.1.is_none();
-        let waited = self.status.finished.wait_timeout_while(self.status.state(), time, is_running);
-        waited.unwrap_or_else(PoisonError::into_inner).0.1.is_some()
+        self.status.ends_within(time)
     }
 
     /// Waits until the output is published, or the job has failed.
     pub fn wait(self) -> Result<Summary> {
         let mut state = self.status.state();
         loop {
-            match state.1.take() {
+            match state.result.take() {
                 Some(result) => return result,
                 None => {
                     state = self.status.finished.wait(state).unwrap_or_else(PoisonError::into_inner)

@@ -11,8 +11,9 @@ mod summary;
 
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use trimtab_io::Scratch;
 use trimtab_plan::JobId;
@@ -22,8 +23,12 @@ use crate::job::JobSpec;
 use crate::{EngineOptions, Error, JobOptions, Jobs, Result, executor};
 use coordinator::Message;
 use driver::Driver;
+use handle::Status;
 pub use handle::{JobHandle, Progress};
 pub use summary::Summary;
+
+/// How long a dropped engine waits for its jobs to clear up. One may be stuck on a full pipe.
+const CLEARING_UP: Duration = Duration::from_secs(1);
 
 /// Workers and memory, shared by any number of jobs. Dropping it cancels those that still run.
 ///
@@ -44,6 +49,7 @@ pub struct Engine {
     jobs: Jobs,
     budget: Budget,
     jobs_submitted: AtomicU64,
+    statuses: Mutex<Vec<Weak<Status>>>,
     messages: mpsc::Sender<Message>,
     coordinator: Option<JoinHandle<()>>,
     scratch: Scratch,
@@ -59,7 +65,8 @@ impl Engine {
         let notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
         let executor = executor::start(options.executor, budget, scratch.path(), notify);
         let coordinator = Some(spawn(move || coordinator::run(executor, inbox))?);
-        Ok(Engine { jobs, budget, jobs_submitted: 0.into(), messages, coordinator, scratch })
+        let (jobs_submitted, statuses) = Default::default();
+        Ok(Engine { jobs, budget, jobs_submitted, statuses, messages, coordinator, scratch })
     }
 
     /// Builds the job of that name from `arguments`, and starts it.
@@ -80,6 +87,9 @@ impl Engine {
             messages: self.messages.clone(),
         };
         let handle = JobHandle::new(driver.id, driver.status.clone(), self.messages.clone());
+        let mut statuses = self.statuses.lock().unwrap_or_else(PoisonError::into_inner);
+        statuses.retain(|status| status.strong_count() > 0);
+        statuses.push(Arc::downgrade(&driver.status));
         spawn(move || driver.status.finish(crate::panics::catch(|| driver.run())))?;
         Ok(handle)
     }
@@ -87,8 +97,16 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        let statuses = self.statuses.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let statuses: Vec<_> = statuses.iter().filter_map(Weak::upgrade).collect();
+        statuses.iter().for_each(|status| status.cancelled.store(true, Ordering::Relaxed));
         let _ = self.messages.send(Message::Stop);
         let _ = self.coordinator.take().map(JoinHandle::join);
+        // The program may exit next, and the scratch folder holds the only notes of staged output.
+        let deadline = Instant::now() + CLEARING_UP;
+        for status in statuses {
+            status.ends_within(deadline.saturating_duration_since(Instant::now()));
+        }
     }
 }
 

@@ -111,6 +111,8 @@ impl RunningJob {
             }
         };
         let task = |(work, cost)| Task { work, cost, done: 0.0, failures: 0, accepted: None };
+        let stages = self.stages.len();
+        self.status.set_progress(Progress { stage: stage.0 + 1, stages, done: 0.0 });
         let planned = &mut self.stages[stage.0];
         planned.tasks = work.into_iter().map(task).collect();
         planned.cost = planned.tasks.iter().map(|task| task.cost as f64).sum();

@@ -30,7 +30,8 @@ pub(super) struct Processes {
     attempts: HashMap<AttemptId, (Arc<UnixStream>, JoinHandle<()>)>,
 }
 
-type Returned = (AttemptId, Worker);
+/// A worker that died is `None`, so that its socket is closed too.
+type Returned = (AttemptId, Option<Worker>);
 
 struct Worker {
     process: Child,
@@ -80,8 +81,9 @@ impl Processes {
 
     fn try_start(&mut self, job: &BuiltJob, assignment: Assignment) -> io::Result<()> {
         // Cancelling shuts a socket, and that may cross with the attempt's own end.
-        let is_alive = |(ended, mut idle): Returned| {
+        let is_alive = |(ended, idle): Returned| {
             let was_cancelled = self.attempts.remove(&ended).is_none();
+            let mut idle = idle?;
             (!was_cancelled && matches!(idle.process.try_wait(), Ok(None))).then_some(idle)
         };
         let mut worker =
@@ -95,10 +97,11 @@ impl Processes {
         let listen = move || {
             let report = match worker.run(&request, &notify) {
                 Ok(report) => {
-                    drop(idle.send((id, worker)));
+                    drop(idle.send((id, Some(worker))));
                     report
                 }
                 Err(_) => {
+                    drop(idle.send((id, None)));
                     let place =
                         format!("a worker process, given {}", request.assignment.describe());
                     Err(Error::At(place, Error::User(format!("died ({})", worker.kill())).into())
