@@ -1,0 +1,59 @@
+//! The public API, and the conformance suite of the executors: every story runs on each of them.
+//!
+//! A worker process is this same binary, so `main` registers every job and serves first.
+
+mod examples;
+mod failures;
+mod properties;
+mod results;
+mod shapes;
+mod sharing;
+mod support;
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+use trimtab::{ExecutorKind, Jobs};
+
+/// A test's name, and what it does on one executor.
+type Story = (&'static str, fn(ExecutorKind));
+
+/// Lists functions as stories.
+macro_rules! stories {
+    ($($name:ident),* $(,)?) => { &[$((stringify!($name), $name)),*] };
+}
+use stories;
+
+fn jobs() -> Jobs {
+    [failures::jobs, properties::jobs, results::jobs, shapes::jobs, sharing::jobs]
+        .iter()
+        .fold(Jobs::default(), |jobs, add| add(jobs))
+}
+
+fn main() -> ExitCode {
+    trimtab::serve_if_worker(&jobs());
+    let threads = ("threads", ExecutorKind::Threads);
+    let processes = ("processes", ExecutorKind::Processes);
+    let both = &[threads, processes][..];
+    let topics = [
+        ("examples", examples::STORIES, both),
+        ("failures", failures::STORIES, both),
+        ("failures", failures::CRASHES, &[processes]),
+        ("properties", properties::STORIES, both),
+        ("results", results::STORIES, both),
+        ("shapes", shapes::STORIES, both),
+        ("sharing", sharing::STORIES, both),
+    ];
+    let mut trials = Vec::new();
+    for (topic, stories, executors) in topics {
+        for &(name, story) in stories {
+            for &(on, executor) in executors {
+                trials.push(Trial::test(format!("{topic}::{name}::{on}"), move || {
+                    story(executor);
+                    Ok(())
+                }));
+            }
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
