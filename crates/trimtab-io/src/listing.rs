@@ -3,7 +3,7 @@
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use crate::{Error, Result};
 
@@ -50,13 +50,11 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| matches!(name.as_bytes(), [b'.' | b'_', ..]))
 }
 
-fn file(path: PathBuf, metadata: &Metadata, resolved: Option<PathBuf>) -> InputFile {
-    let size = metadata.is_file().then_some(metadata.len());
-    InputFile { name: path.display().to_string(), path, size, resolved }
-}
-
 fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    // The option keeps `**` from walking `.git`, but with it even `.*` would match nothing.
+    let is_dotted = |piece| matches!(piece, Component::Normal(name) if name.as_bytes()[0] == b'.');
+    let require_literal_leading_dot = !input.components().any(is_dotted);
+    let options = glob::MatchOptions { require_literal_leading_dot, ..glob::MatchOptions::new() };
     let pattern = input.to_str().filter(|pattern| pattern.contains(['*', '?', '[']));
     let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
     let mut found: Option<PathBuf> = None;
@@ -67,7 +65,7 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
         })?;
         // `logs/**/*` matches a folder and then each file in it, which must not be read twice.
         let already_listed = found.as_ref().is_some_and(|folder| path.starts_with(folder));
-        if !already_listed && (!is_hidden(&path) || is_hidden(input)) {
+        if !already_listed && is_asked_for(&path, input) {
             add(&path, &fs::metadata(&path).map_err(Error::on("read", &path))?, files)?;
             found = Some(path);
         }
@@ -75,10 +73,29 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
     found.map(drop).ok_or_else(|| Error::NoMatch(input.into()))
 }
 
+/// Whether each hidden name in a match is spelled out, at least in its first character, by the
+/// pattern. `*` would otherwise enter `_temporary`, and `.*` the whole of `..`.
+fn is_asked_for(path: &Path, pattern: &Path) -> bool {
+    let (path, pattern) = (path.to_string_lossy(), pattern.to_string_lossy());
+    path.split('/').filter(|name| name.starts_with(['.', '_'])).all(|name| {
+        pattern.split('/').filter(|piece| piece.starts_with(&name[..1])).any(|piece| match name {
+            "." | ".." => piece == name,
+            _ => glob::Pattern::new(piece).is_ok_and(|piece| piece.matches(name)),
+        })
+    })
+}
+
 fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<()> {
     if !metadata.is_dir() {
-        let resolved = metadata.is_file().then(|| resolve(path)).transpose()?;
-        files.push(file(path.into(), metadata, resolved));
+        // `/dev/stdin` means another file to a worker process, so tasks open the resolved path.
+        // What has none, such as a deleted file that is still open, is copied like a pipe.
+        let resolved = metadata.is_file().then(|| resolve(path).ok()).flatten();
+        files.push(InputFile {
+            name: path.display().to_string(),
+            path: resolved.clone().unwrap_or_else(|| path.into()),
+            size: resolved.is_some().then_some(metadata.len()),
+            resolved,
+        });
         return Ok(());
     }
     let unreadable = |error: walkdir::Error| {
@@ -103,8 +120,9 @@ fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<(
         if entry.file_type().is_dir() {
             resolved_folders.push(resolved);
         } else if entry.file_type().is_file() {
-            let metadata = entry.metadata().map_err(unreadable)?;
-            files.push(file(entry.into_path(), &metadata, Some(resolved)));
+            let size = Some(entry.metadata().map_err(unreadable)?.len());
+            let (name, resolved) = (entry.path().display().to_string(), Some(resolved));
+            files.push(InputFile { path: entry.into_path(), name, size, resolved });
         } else {
             return Err(Error::NotAFile(entry.into_path()));
         }

@@ -19,7 +19,8 @@ pub fn check_output<'a>(
     if !exists(destination)? {
         return Ok(());
     }
-    let resolved = resolve(destination)?;
+    // A dangling link or `/dev/stdout` has no resolved path, and is refused below.
+    let resolved = resolve(destination).unwrap_or_else(|_| destination.into());
     if let Some(input) = inputs.into_iter().find(|input| input.starts_with(&resolved)) {
         return Err(Error::OutputContainsInput { output: destination.into(), input: input.into() });
     }

@@ -112,7 +112,8 @@ impl Program {
                 text += "\n(grep exits with 1 when nothing matches; `{ grep ... || [ $? = 1 ]; }` allows that)";
             }
             Some(141) => {
-                text += "\n(that is SIGPIPE; put a pipeline that ends early in parentheses)"
+                text += "\n(that is SIGPIPE; put a pipeline that ends early in parentheses, \
+                         and follow it with `;`, not `&&`)"
             }
             _ => {}
         }
