@@ -26,6 +26,10 @@ def lines(pattern: bytes, numbers: Callable[[], np.ndarray]) -> Maker:
     return chunks(lambda: (pattern % number for number in numbers().tolist()))
 
 
+def skewed(exponent: float) -> Maker:
+    return chunks(lambda: gen.events(rng(), 2_000_000, exponent))
+
+
 def small_files(path: Path) -> None:
     path.mkdir()
     text = b"".join(gen.text(rng(), 40_000_000)).splitlines(keepends=True)
@@ -42,6 +46,7 @@ MAKERS: dict[str, Maker] = {
     "records": chunks(lambda: gen.records(rng(), 500_000_000)),
     "records-5GB": chunks(lambda: gen.records(rng(), 5_000_000_000)),
     "events": chunks(lambda: gen.events(rng(), 6_000_000)),
+    **{f"zipf-{exponent}": skewed(exponent) for exponent in (0.8, 1.1, 1.5)},
     "distinct": lines(b"k%d\n", lambda: rng().permutation(15_000_000)),
     "one-key": chunks(lambda: [b"same\n" * 30_000_000]),
     "shared-prefix": lines(URL, lambda: rng().integers(0, 1_000_000, 3_000_000)),

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
+import skew
 from inputs import remove
 from timing import Timing, digest, run
 from workloads import BENCH, WORKLOADS, Command, Workload
@@ -62,19 +63,27 @@ def row(workload: Workload, timings: dict[str, list[Timing]]) -> str:
 
 
 def main() -> None:
-    names = [workload.name for workload in WORKLOADS]
+    names = [workload.name for workload in WORKLOADS] + [case.name for case in skew.CASES]
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(names)}")
+    parser.add_argument("--balance", default="steal", help="the level for the skew cases")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"no such workload: {', '.join(unknown)}")
 
-    print("| Workload | trimtab, s | flushed, s | Peak, MiB | Fastest peer | s | Ratio | Target |")
-    print("|---|--:|--:|--:|---|--:|--:|--:|")
-    for workload in WORKLOADS:
-        if workload.name in (arguments.workloads or names):
+    chosen = arguments.workloads or names
+    if workloads := [workload for workload in WORKLOADS if workload.name in chosen]:
+        print(
+            "| Workload | Seconds | Flushed | Peak MiB | Fastest peer | Seconds | Ratio | Target |"
+        )
+        print("|---|--:|--:|--:|---|--:|--:|--:|")
+        for workload in workloads:
             print(row(workload, measure(workload, arguments.work)), flush=True)
+    if cases := [case for case in skew.CASES if case.name in chosen]:
+        print("\n| Case | Seconds | Floor | Seconds ÷ floor | At most |\n|---|--:|--:|--:|--:|")
+        for case in cases:
+            print(skew.row(case, arguments.work, arguments.balance), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 use std::num::NonZeroU32;
 
-use trimtab::{Columns, Job, Plan, TextGrouping};
+use trimtab::{Columns, Contract, Job, Plan, TextGrouping};
 
 use crate::Files;
 
@@ -35,6 +35,16 @@ pub struct Run {
     #[arg(long, value_name = "CMD", value_parser = command)]
     reduce: Option<String>,
 
+    /// Let a heavy key be cut, and the reducer's outputs for the pieces follow each other. Right for
+    /// filters and posting lists; wrong for sums, pairs and sessions
+    #[arg(long, value_name = "HOW", value_parser = ["concat"], conflicts_with = "merge")]
+    chop: Option<String>,
+
+    /// Let a heavy key be cut, and join the reducer's outputs for the pieces with this program. Both
+    /// must begin each line with its key
+    #[arg(long, value_name = "CMD", value_parser = command, requires = "reduce")]
+    merge: Option<String>,
+
     /// Start the reducer once for each key, with the key in $TRIMTAB_KEY
     #[arg(long, requires = "reduce", conflicts_with = "reducers")]
     per_key: bool,
@@ -64,7 +74,19 @@ fn command(text: &str) -> Result<String, &'static str> {
 
 impl Run {
     pub fn plan(self, job: &Job) -> Plan {
-        let Run { files, map, combine, reduce, per_key, reducers, key, order_by, sorted } = self;
+        let Run {
+            files,
+            map,
+            combine,
+            reduce,
+            chop,
+            merge,
+            per_key,
+            reducers,
+            key,
+            order_by,
+            sorted,
+        } = self;
         let mut text = job.read_text(files.inputs);
         if let Some(mapper) = &map {
             text = text.pipe(mapper);
@@ -76,7 +98,10 @@ impl Run {
         }
         let (key, reducers) =
             (key.unwrap_or_else(Columns::first), reducers.and_then(NonZeroU32::new));
-        let groups = text.group(TextGrouping { key, order_by, sorted, reducers, combine });
+        let contract =
+            merge.map(Contract::Merge).or(chop.map(|_| Contract::Concat)).unwrap_or_default();
+        let groups =
+            text.group(TextGrouping { key, order_by, sorted, reducers, combine, contract });
         let reduced = match reduce {
             Some(reducer) if per_key => groups.pipe_per_key(&reducer),
             Some(reducer) => groups.pipe(&reducer),

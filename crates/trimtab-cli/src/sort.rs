@@ -1,4 +1,4 @@
-use trimtab::{Columns, Job, Plan, TextGrouping};
+use trimtab::{Columns, Contract, Job, Plan, TextGrouping};
 
 use crate::Files;
 
@@ -32,7 +32,8 @@ impl Sort {
             false => self.key.unwrap_or_else(Columns::whole_line),
         };
         let key = if self.reverse { key.reversed() } else { key };
-        let grouping = TextGrouping { key, sorted: true, ..Default::default() };
+        let grouping =
+            TextGrouping { key, sorted: true, contract: Contract::Concat, ..Default::default() };
         job.read_text(self.files.inputs).group(grouping).into_text().write(self.files.output)
     }
 }

@@ -45,6 +45,32 @@ impl Split {
         self.bytes.end - self.bytes.start
     }
 
+    /// The first place where a line starts, `into` bytes into the split or later. `None` if there is
+    /// none, or if the file is compressed or cannot be read.
+    pub fn next_line(&self, into: u64) -> Option<u64> {
+        if into == 0 {
+            return Some(0);
+        }
+        let file = File::open(&self.path).ok()?;
+        let None = Codec::of_file(self.name.as_ref(), &file).ok()? else { return None };
+        let offset = self.seek_line(&file, self.bytes.start + into).ok()?;
+        (offset < self.bytes.end).then(|| offset - self.bytes.start)
+    }
+
+    /// Moves to the first line that starts at `offset` or later, or else to just past the split.
+    fn seek_line(&self, mut file: &File, offset: u64) -> io::Result<u64> {
+        let before = file.seek(SeekFrom::Start(offset - 1))?;
+        let skipped = BufReader::new(file.take(self.bytes.end + 1 - before)).skip_until(b'\n')?;
+        file.seek(SeekFrom::Start(before + skipped as u64))
+    }
+
+    /// What lies before a place that [`Split::next_line`] found, if anything does, and the rest.
+    pub fn cut_at(&self, into: u64) -> (Option<Split>, Split) {
+        let with = |bytes| Split { bytes, ..self.clone() };
+        let cut = self.bytes.start + into;
+        ((into > 0).then(|| with(self.bytes.start..cut)), with(cut..self.bytes.end))
+    }
+
     /// Names the file and the line that comes `skipped` lines into the split.
     ///
     /// This reads the file up to the split: it is for error messages.
@@ -84,6 +110,8 @@ pub struct SplitReader<'a> {
     codec: Option<Codec>,
     /// For a plain file, where its next line starts.
     offset: u64,
+    /// How much of the buffer's lines has been given out.
+    taken: usize,
     lines_given: u64,
 }
 
@@ -91,16 +119,11 @@ impl<'a> SplitReader<'a> {
     /// Opens the split. `buffer` only lends its memory.
     pub fn open(split: &'a Split, buffer: &'a mut LineBuffer) -> Result<SplitReader<'a>> {
         let open = || {
-            let mut file = File::open(&split.path)?;
+            let file = File::open(&split.path)?;
             let (mut codec, mut offset) = (None, 0);
-            match split.bytes.start.checked_sub(1) {
-                None => codec = Codec::of_file(split.name.as_ref(), &file)?,
-                Some(before) => {
-                    file.seek(SeekFrom::Start(before))?;
-                    let reach = (&file).take(split.size() + 1);
-                    let skipped = BufReader::new(reach).skip_until(b'\n')?;
-                    offset = file.seek(SeekFrom::Start(before + skipped as u64))?;
-                }
+            match split.bytes.start {
+                0 => codec = Codec::of_file(split.name.as_ref(), &file)?,
+                start => offset = split.seek_line(&file, start)?,
             }
             let stream = match codec {
                 Some(codec) => codec.decoder(file.try_clone()?)?,
@@ -111,25 +134,34 @@ impl<'a> SplitReader<'a> {
         let (file, stream, codec, offset) =
             open().map_err(Error::on("read", split.name.as_ref()))?;
         buffer.clear();
-        Ok(SplitReader { split, buffer, file, stream, codec, offset, lines_given: 0 })
+        Ok(SplitReader { split, buffer, file, stream, codec, offset, taken: 0, lines_given: 0 })
     }
 
-    /// The next whole lines, and their number.
-    /// `growing` hears of the memory that a long line is taking.
-    pub fn next_block(&mut self, growing: &mut dyn FnMut(usize)) -> Result<Option<(&[u8], u64)>> {
+    /// The next whole lines, and their number. Of a plain file, only those that start less than
+    /// `until` bytes into the split. `growing` hears of the memory that a long line is taking.
+    pub fn next_block(
+        &mut self,
+        until: u64,
+        growing: &mut dyn FnMut(usize),
+    ) -> Result<Option<(&[u8], u64)>> {
         // The last split reads to the end, since some files are longer than they claim to be.
-        let Split { bytes, file_size, .. } = self.split;
-        let end = if bytes.end == *file_size { u64::MAX } else { bytes.end };
+        let end = match self.split.bytes.end {
+            _ if self.codec.is_some() => u64::MAX,
+            _ if until < self.split.size() => self.split.bytes.start + until,
+            end if end == self.split.file_size => u64::MAX,
+            end => end,
+        };
         let left = end.saturating_sub(self.offset);
-        if left == 0 || !self.fill(growing)? {
+        if left == 0 || (self.taken == self.buffer.lines().len() && !self.fill(growing)?) {
             return Ok(None);
         }
-        let mut block = self.buffer.lines();
+        let mut block = &mut self.buffer.lines()[self.taken..];
         if left < block.len() as u64 {
             let last = left as usize - 1;
             let end = last + memchr::memchr(b'\n', &block[last..]).map_or(0, |at| at + 1);
             block = &mut block[..end];
         }
+        self.taken += block.len();
         let at_start = self.offset == 0;
         self.offset += block.len() as u64;
         let lines = count_lines(block);
@@ -150,6 +182,7 @@ impl<'a> SplitReader<'a> {
     }
 
     fn fill(&mut self, growing: &mut dyn FnMut(usize)) -> Result<bool> {
+        self.taken = 0;
         let place = || self.split.place(self.lines_given);
         loop {
             match (self.buffer.fill(&mut self.stream), self.codec) {
@@ -203,7 +236,7 @@ mod tests {
         let mut buffer = LineBuffer::new(block, 1000);
         let mut reader = SplitReader::open(split, &mut buffer)?;
         let mut lines = Vec::new();
-        while let Some((block, _)) = reader.next_block(&mut |_| {})? {
+        while let Some((block, _)) = reader.next_block(reader.bytes_done() + 3, &mut |_| {})? {
             lines.extend(block);
         }
         Ok(lines)

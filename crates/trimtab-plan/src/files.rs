@@ -22,7 +22,9 @@ pub fn cut_files(
     tasks: usize,
     mut splittable: impl FnMut(usize) -> bool,
 ) -> Vec<Vec<FilePiece>> {
-    let mut cost_left: u64 = sizes.iter().map(|size| size + OPEN_COST).sum();
+    // An input is cut this finely only if its bytes are costly, and then opening a file is not.
+    let open_cost = OPEN_COST.min(sizes.iter().sum::<u64>() / (8 * tasks.max(1)) as u64).max(1);
+    let mut cost_left: u64 = sizes.iter().map(|size| size + open_cost).sum();
     let mut done: Vec<Vec<FilePiece>> = Vec::new();
     let mut current = Vec::new();
     let mut filled = 0;
@@ -31,9 +33,9 @@ pub fn cut_files(
         loop {
             let tasks_left = tasks.saturating_sub(done.len()).max(1) as u64;
             let room = cost_left.div_ceil(tasks_left).saturating_sub(filled);
-            let cost = size - start + OPEN_COST;
+            let cost = size - start + open_cost;
             let fits = cost <= room;
-            let cut = !fits && room > OPEN_COST && room < size - start && splittable(file);
+            let cut = !fits && room > open_cost && room < size - start && splittable(file);
             if cut {
                 current.push(FilePiece { file, bytes: start..start + room });
                 start += room;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use proptest::prelude::*;
-use trimtab_plan::scheduler::{Command, Ending, Event, JobShape, Outcome, Scheduler};
+use trimtab_plan::scheduler::{Command, Ending, Event, JobShape, Outcome, Scheduler, Weight};
 use trimtab_plan::{AttemptId, JobId, NodeId, StageId, TaskId};
 
 /// Plays the coordinator and the nodes, and checks the scheduler's promises at every command.
@@ -46,7 +46,7 @@ impl World {
         let previous = |stage: usize| stage.checked_sub(1).map(StageId).into_iter().collect();
         let stage_inputs = (0..stages.len()).map(previous).collect();
         self.costs.insert(JobId(job), stages);
-        let shape = JobShape { stage_inputs, priority, retries };
+        let shape = JobShape { stage_inputs, priority, retries, may_speculate: false };
         self.send(Event::Submitted { job: JobId(job), shape });
     }
 
@@ -80,10 +80,12 @@ impl World {
     fn obey(&mut self, command: Command) -> Option<Event> {
         match command {
             Command::Plan { job, stage } => {
-                let costs = self.costs[&job][stage.0].clone();
-                return Some(Event::Planned { job, stage, costs });
+                let weight = |&total| Weight { indivisible: 0, total };
+                let tasks = self.costs[&job][stage.0].iter().map(weight).collect();
+                return Some(Event::Planned { job, stage, tasks, may_steal: false });
             }
-            Command::Start { attempt, task, node } => {
+            Command::Cut { .. } => panic!("these tasks may not be cut"),
+            Command::Start { attempt, task, node, .. } => {
                 if let Some(input) = task.stage.0.checked_sub(1) {
                     self.assert_complete(task.job, input);
                 }

@@ -1,9 +1,7 @@
-//! Walks through a key range of one run.
+//! Walks through consecutive records of one run.
 
 use std::ops::Range;
 use std::sync::Arc;
-
-use trimtab_plan::KeyRange;
 
 use crate::machine::prefetch;
 use crate::record::{Header, Spans, window};
@@ -19,12 +17,10 @@ enum Source {
 
 struct FileSource {
     run: RunFile,
-    blocks: Range<u64>,
+    next_block: u64,
     block: Vec<u8>,
     block_len: usize,
-    /// Only the first and last blocks can hold keys outside it.
-    range: KeyRange,
-    before_start: bool,
+    records_left: u64,
 }
 
 /// It starts before its first record.
@@ -36,28 +32,26 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    pub fn open(run: &Run, range: &KeyRange) -> Result<Cursor> {
-        let end = range.end.as_deref();
-        let source = match run {
+    pub fn open(run: &Run, records: Range<u64>) -> Result<Cursor> {
+        let (source, first) = match run {
             Run::Memory(run) => {
-                let end = end.map_or(run.positions.len(), |end| run.rank(end));
-                Source::Memory { run: run.clone(), records: run.rank(&range.start)..end }
+                let range = records.start as usize..records.end as usize;
+                (Source::Memory { run: run.clone(), records: range }, records.start)
             }
             Run::File(run) => {
-                let end = end.map_or(Ok(run.blocks), |end| run.blocks_before(end))?;
-                let blocks = run.blocks_before(&range.start)?.saturating_sub(1)..end;
-                let (run, range, block) = (run.clone(), range.clone(), Vec::new());
-                Source::File(FileSource {
-                    run,
-                    blocks,
-                    block,
-                    block_len: 0,
-                    range,
-                    before_start: true,
-                })
+                let (next_block, first) = run.block_of(records.start)?;
+                let (run, block, records_left) = (run.clone(), Vec::new(), records.end - first);
+                (
+                    Source::File(FileSource { run, next_block, block, block_len: 0, records_left }),
+                    first,
+                )
             }
         };
-        Ok(Cursor { source, spans: Spans::default(), repeats_key: false })
+        let mut cursor = Cursor { source, spans: Spans::default(), repeats_key: false };
+        for _ in first..records.start {
+            cursor.advance()?;
+        }
+        Ok(cursor)
     }
 
     #[inline(always)]
@@ -111,11 +105,15 @@ impl Cursor {
                 (self.spans, self.repeats_key) = (Spans::read(&run.arena, at), repeats_key);
                 Ok(true)
             }
-            Source::File(file) => loop {
+            Source::File(file) => {
+                if file.records_left == 0 {
+                    file.block = Vec::new();
+                    return Ok(false);
+                }
+                file.records_left -= 1;
                 if self.spans.end == file.block_len {
-                    let Some(block) = file.blocks.next() else { return Ok(file.close()) };
-                    file.block_len = file.run.read_block(block, &mut file.block)?;
-                    self.spans.end = 0;
+                    file.block_len = file.run.read_block(file.next_block, &mut file.block)?;
+                    (file.next_block, self.spans.end) = (file.next_block + 1, 0);
                 }
                 let (header, mut order) = Header::read(&file.block, self.spans.end);
                 self.repeats_key = header.key_code == 0;
@@ -123,28 +121,12 @@ impl Cursor {
                     self.spans.key = order;
                     order += header.key_code - 1;
                     self.spans.key_end = order;
-                    let key = || self.spans.key(&file.block);
-                    let is_past = |end: &Vec<u8>| key() >= &end[..];
-                    if file.blocks.is_empty() && file.range.end.as_ref().is_some_and(is_past) {
-                        return Ok(file.close());
-                    }
-                    file.before_start = file.before_start && key() < &file.range.start[..];
                 }
                 (self.spans.order, self.spans.value) = (order, order + header.order);
                 self.spans.end = self.spans.value + header.value;
-                if !file.before_start {
-                    prefetch(&file.block, self.spans.end + 256);
-                    return Ok(true);
-                }
-            },
+                prefetch(&file.block, self.spans.end + 256);
+                Ok(true)
+            }
         }
-    }
-}
-
-impl FileSource {
-    /// Frees the buffer. Returns false, for "no more records".
-    fn close(&mut self) -> bool {
-        self.block = Vec::new();
-        false
     }
 }

@@ -24,9 +24,9 @@ impl Layout {
         if self == Layout::Sorted { 0 } else { size_of::<u32>() }
     }
 
-    /// The least shuffled key of a partition.
-    pub fn partition_start(partition: u32) -> Vec<u8> {
-        partition.to_be_bytes().into()
+    /// Where the keys with a given partition or hash prefix start.
+    pub fn prefix_start(prefix: u32) -> trimtab_plan::Position {
+        trimtab_plan::Position::before(prefix.to_be_bytes())
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! map task                                             reduce task
-//! CombineTable -> ShuffleWriter -> Run, Run, ...  ->   Merge (a key range of every run) -> Groups
+//! CombineTable -> ShuffleWriter -> Run, Run, ...  ->   Slice (a range of every run) -> Merge -> Groups
 //!   (optional)     (SortBuffer)    memory or file
 //! ```
 
@@ -25,6 +25,7 @@ mod record;
 mod router;
 mod run;
 mod run_file;
+mod slice;
 mod sort;
 mod sort_buffer;
 mod workspace;
@@ -39,6 +40,7 @@ pub use merge::Merge;
 pub use record::Record;
 pub use run::{MemoryRun, Run};
 pub use run_file::RunFile;
+pub use slice::Slice;
 pub use sort_buffer::SortBuffer;
 pub use workspace::Workspace;
 pub use writer::ShuffleWriter;

@@ -1,8 +1,7 @@
 //! Merges runs into one sorted stream, in several passes if there are too many to read at once.
 
 use std::hint::select_unpredictable;
-
-use trimtab_plan::KeyRange;
+use std::ops::Range;
 
 use crate::cursor::Cursor;
 use crate::record::compare;
@@ -18,7 +17,7 @@ struct Player {
     cursor: usize,
 }
 
-/// The records of a key range in shuffle order. Ties go to the earlier run.
+/// Records of several runs in shuffle order. Ties go to the earlier run.
 ///
 /// It is a loser tree: cursor `c` is the leaf `cursors.len() + c`, and each inner node keeps the
 /// loser of the match played there. So a new record plays one match per level.
@@ -40,35 +39,37 @@ impl Drop for Merge {
 }
 
 impl Merge {
-    /// Opens `range` of `runs`, within the workspace's merge memory.
-    pub fn open(runs: Vec<Run>, range: &KeyRange, workspace: &Workspace) -> Result<Merge> {
+    /// Opens some records of each run, within the workspace's merge memory.
+    pub(crate) fn open(
+        parts: impl Iterator<Item = (Run, Range<u64>)>,
+        workspace: &Workspace,
+    ) -> Result<Merge> {
+        let parts = parts.filter(|(_, records)| !records.is_empty());
+        let inputs: Vec<Input> =
+            parts.map(|(run, records)| Input { run, records, is_temporary: false }).collect();
         let mut memory = workspace.budget.merge_memory();
-        let largest = runs.iter().map(buffer_size).max().unwrap_or(0);
+        let largest = inputs.iter().map(|input| buffer_size(&input.run)).max().unwrap_or(0);
         if largest > workspace.budget.large_record() {
             workspace.make_room_for(largest);
             memory += workspace.budget.record_limit();
         }
-        let inputs = runs.into_iter().map(|run| Input { run, is_temporary: false }).collect();
-        Merge::consuming(narrow(inputs, range, memory, workspace)?, range)
+        Merge::new(narrow(inputs, memory, workspace)?)
     }
 
-    fn consuming(inputs: Vec<Input>, range: &KeyRange) -> Result<Merge> {
-        let mut merge = Merge::of(inputs.iter().map(|input| &input.run), range)?;
-        for input in inputs {
-            if let Input { run: Run::File(file), is_temporary: true } = input {
-                merge.temporary.push(file);
-            }
-        }
-        Ok(merge)
+    /// Opens whole runs at once, whatever memory that takes.
+    pub fn of(runs: impl IntoIterator<Item = Run>) -> Result<Merge> {
+        Merge::new(runs.into_iter().map(|run| Input::whole(run, false)).collect())
     }
 
-    /// Opens `range` of `runs` at once, whatever memory that takes.
-    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>, range: &KeyRange) -> Result<Merge> {
-        let mut cursors = Vec::new();
-        for run in runs {
-            let mut cursor = Cursor::open(run, range)?;
+    fn new(inputs: Vec<Input>) -> Result<Merge> {
+        let (mut cursors, mut temporary) = (Vec::new(), Vec::new());
+        for Input { run, records, is_temporary } in inputs {
+            let mut cursor = Cursor::open(&run, records)?;
             if cursor.advance()? {
                 cursors.push(cursor);
+            }
+            if let (Run::File(file), true) = (run, is_temporary) {
+                temporary.push(file);
             }
         }
         let nobody = Player { window: EXHAUSTED, cursor: 0 };
@@ -79,7 +80,7 @@ impl Merge {
             winner: nobody,
             started: false,
             repeats_key: false,
-            temporary: Vec::new(),
+            temporary,
         };
         if !merge.cursors.is_empty() {
             merge.winner = merge.play_first_round(1);
@@ -175,17 +176,19 @@ fn buffer_size(run: &Run) -> usize {
 
 struct Input {
     run: Run,
+    records: Range<u64>,
     is_temporary: bool,
+}
+
+impl Input {
+    fn whole(run: Run, is_temporary: bool) -> Input {
+        Input { records: 0..run.records(), run, is_temporary }
+    }
 }
 
 /// Merges neighbouring runs until the buffers of all that are left fit in `memory`, or there are
 /// only two. Merging only neighbours keeps ties in input order.
-fn narrow(
-    mut inputs: Vec<Input>,
-    range: &KeyRange,
-    memory: usize,
-    workspace: &Workspace,
-) -> Result<Vec<Input>> {
+fn narrow(mut inputs: Vec<Input>, memory: usize, workspace: &Workspace) -> Result<Vec<Input>> {
     let mut needed: usize = inputs.iter().map(|input| buffer_size(&input.run)).sum();
     let mut next = 0;
     while needed > memory && inputs.len() > 2 {
@@ -198,10 +201,10 @@ fn narrow(
         {
             (end, taken) = (end + 1, taken + size);
         }
-        let merge = Merge::consuming(inputs.drain(next..end).collect(), range)?;
+        let merge = Merge::new(inputs.drain(next..end).collect())?;
         let run = Run::File(merge.write_run(workspace)?);
         needed = needed - taken + buffer_size(&run);
-        inputs.insert(next, Input { run, is_temporary: true });
+        inputs.insert(next, Input::whole(run, true));
         next += 1;
     }
     Ok(inputs)

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use memmap2::MmapMut;
 
-use crate::RunFile;
 use crate::budget::Claim;
+use crate::cursor::Cursor;
 use crate::record::Spans;
+use crate::{Result, RunFile};
 
 /// Records in shuffle order. Of two runs, the earlier one holds the earlier input.
 #[derive(Clone)]
@@ -17,18 +18,60 @@ pub enum Run {
     File(RunFile),
 }
 
+impl Run {
+    pub(crate) fn records(&self) -> u64 {
+        match self {
+            Run::Memory(run) => run.positions.len() as u64,
+            Run::File(file) => file.records,
+        }
+    }
+
+    pub(crate) fn has_orders(&self) -> bool {
+        match self {
+            Run::Memory(run) => run.has_orders,
+            Run::File(file) => file.has_orders,
+        }
+    }
+
+    /// How many records have a lesser key.
+    pub(crate) fn rank(&self, key: &[u8]) -> Result<u64> {
+        let mut rank = match self {
+            _ if key.is_empty() => return Ok(0),
+            Run::Memory(run) => return Ok(run.rank(key) as u64),
+            Run::File(file) => file.records_surely_before(key)?,
+        };
+        let mut cursor = Cursor::open(self, rank..self.records())?;
+        while cursor.advance()? && cursor.record().key < key {
+            rank += 1;
+        }
+        Ok(rank)
+    }
+
+    pub(crate) fn key_at(&self, record: u64) -> Result<Vec<u8>> {
+        let mut cursor = Cursor::open(self, record..record + 1)?;
+        cursor.advance()?;
+        Ok(cursor.record().key.into())
+    }
+}
+
 /// A sorted [`crate::SortBuffer`].
 pub struct MemoryRun {
     pub(crate) arena: MmapMut,
     used: usize,
     /// Each record's place in the arena, times two, plus one if its key is that of the one before.
     pub(crate) positions: Vec<u32>,
+    has_orders: bool,
     pub(crate) claim: Option<Claim>,
 }
 
 impl MemoryRun {
-    pub(crate) fn new(arena: MmapMut, used: usize, positions: Vec<u32>) -> MemoryRun {
-        MemoryRun { arena, used, positions, claim: None }
+    pub(crate) fn new(
+        arena: MmapMut,
+        used: usize,
+        positions: Vec<u32>,
+        has_orders: bool,
+    ) -> MemoryRun {
+        MemoryRun { arena, used, positions, has_orders, claim: None }
     }
 
     #[inline]
@@ -47,8 +90,7 @@ impl MemoryRun {
         self.used.next_multiple_of(page) + size_of_val(&self.positions[..])
     }
 
-    /// How many records have a lesser key.
-    pub(crate) fn rank(&self, key: &[u8]) -> usize {
+    fn rank(&self, key: &[u8]) -> usize {
         let key_at = |position| Spans::read(&self.arena, MemoryRun::unpack(position).0);
         self.positions.partition_point(|&position| key_at(position).key(&self.arena) < key)
     }

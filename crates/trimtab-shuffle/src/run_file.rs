@@ -3,9 +3,10 @@
 //! ```text
 //! file:   block...  index
 //! block:  record...                    the first has its own key; later ones may repeat it
-//! index:  (offset, checksum)...        one for each block, and one more offset for the end
+//! index:  (offset, checksum, rank)...  one for each block, and one more offset for the end
 //! ```
 //!
+//! A block's rank is the number of records before it, and is part of its checksum.
 //! The index holds no keys, since keys may be huge, and is never loaded whole.
 
 use std::ffi::OsString;
@@ -23,17 +24,26 @@ use crate::bytes::{array, put};
 use crate::record::{Header, PADDING};
 use crate::{Error, Record, Result, Workspace};
 
-const INDEX_ENTRY: u64 = 16;
+const INDEX_ENTRY: u64 = 24;
 
 /// Where a run lies. Its files live only as long as one job, so the format has no version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunFile {
     path: OsString,
     index_offset: u64,
-    pub(crate) blocks: u64,
+    blocks: u64,
+    pub(crate) records: u64,
+    pub(crate) has_orders: bool,
     pub(crate) largest_block: usize,
     /// It was written by an attempt that had already spilled more than the whole budget.
     pub is_uncached: bool,
+}
+
+struct Block {
+    offset: u64,
+    length: usize,
+    checksum: u64,
+    rank: u64,
 }
 
 impl RunFile {
@@ -43,19 +53,19 @@ impl RunFile {
         result.map_err(|cause| Error::Read { path: self.path.clone().into(), cause })
     }
 
-    /// A block's offset, length and checksum.
-    fn locate(&self, file: &File, block: u64) -> io::Result<(u64, usize, u64)> {
-        let mut entry = [0; 24];
+    fn locate(&self, file: &File, block: u64) -> io::Result<Block> {
+        let mut entry = [0; INDEX_ENTRY as usize + 8];
         file.read_exact_at(&mut entry, self.index_offset + block * INDEX_ENTRY)?;
-        let [start, checksum, end] = [0, 8, 16].map(|at| u64::from_le_bytes(array(&entry, at)));
-        let length = end.checked_sub(start).filter(|&length| length <= self.largest_block as u64);
-        Ok((start, length.ok_or_else(damaged)? as usize, checksum))
+        let [offset, checksum, rank, end] =
+            [0, 8, 16, 24].map(|at| u64::from_le_bytes(array(&entry, at)));
+        let length = end.checked_sub(offset).filter(|&length| length <= self.largest_block as u64);
+        Ok(Block { offset, length: length.ok_or_else(damaged)? as usize, checksum, rank })
     }
 
     /// Reads and checks a block, pads it, and returns its length.
     pub(crate) fn read_block(&self, block: u64, into: &mut Vec<u8>) -> Result<usize> {
         self.with_file(|file| {
-            let (offset, length, checksum) = self.locate(file, block)?;
+            let Block { offset, length, checksum, rank } = self.locate(file, block)?;
             if into.len() < length + PADDING {
                 // The old bytes are dropped first, so that two large blocks are never held.
                 drop(std::mem::take(into));
@@ -65,29 +75,44 @@ impl RunFile {
             if self.is_uncached {
                 leave_behind(file, offset..offset + length as u64);
             }
-            let intact = XxHash3_64::oneshot(&into[..length]) == checksum;
+            let intact = XxHash3_64::oneshot(&into[..length]) ^ rank == checksum;
             intact.then_some(length).ok_or_else(damaged)
         })
     }
 
-    /// How many blocks start with a key less than `key`.
+    /// The number and rank of the last block that `is_early`, or of the first if none is.
     ///
     /// Checksums are not verified here: a block that misleads the search fails when it is read.
-    pub(crate) fn blocks_before(&self, key: &[u8]) -> Result<u64> {
+    fn search(
+        &self,
+        mut is_early: impl FnMut(&File, &Block) -> io::Result<bool>,
+    ) -> Result<(u64, u64)> {
         self.with_file(|file| {
-            let mut start = vec![0; Header::MOST_BYTES + key.len()];
-            let (mut low, mut high) = (0, self.blocks);
-            while low < high {
-                let middle = low.midpoint(high);
-                let (offset, length, _) = self.locate(file, middle)?;
-                let read = length.min(start.len());
-                file.read_exact_at(&mut start[..read], offset)?;
-                let (header, at) = Header::read(&start, 0);
-                let shown = header.key_code.saturating_sub(1).min(key.len());
-                if start[at..at + shown] < *key { low = middle + 1 } else { high = middle }
+            let (mut found, mut high) = ((0, 0), self.blocks);
+            while found.0 + 1 < high {
+                let middle = found.0.midpoint(high);
+                let block = self.locate(file, middle)?;
+                if is_early(file, &block)? { found = (middle, block.rank) } else { high = middle }
             }
-            Ok(low)
+            Ok(found)
         })
+    }
+
+    /// The number and rank of the block that holds a record.
+    pub(crate) fn block_of(&self, record: u64) -> Result<(u64, u64)> {
+        self.search(|_, block| Ok(block.rank <= record))
+    }
+
+    /// The rank of the last block that starts with a key less than `key`.
+    pub(crate) fn records_surely_before(&self, key: &[u8]) -> Result<u64> {
+        let mut start = vec![0; Header::MOST_BYTES + key.len()];
+        let found = self.search(|file, block| {
+            let read = block.length.min(start.len());
+            file.read_exact_at(&mut start[..read], block.offset)?;
+            let (header, at) = Header::read(&start, 0);
+            Ok(start[at..at + header.key_code.saturating_sub(1).min(key.len())] < *key)
+        });
+        Ok(found?.1)
     }
 
     /// Frees the disk early. Whatever stays goes with the attempt's folder.
@@ -112,6 +137,10 @@ pub(crate) struct RunWriter<'a> {
     block_size: usize,
     /// The file offset at which the open block will start.
     offset: u64,
+    /// The records before the open block, and in all.
+    block_rank: u64,
+    records: u64,
+    has_orders: bool,
     index: Vec<u8>,
     largest_block: usize,
     is_uncached: bool,
@@ -132,6 +161,9 @@ impl<'a> RunWriter<'a> {
             filled,
             block_size,
             offset,
+            block_rank: 0,
+            records: 0,
+            has_orders: false,
             index,
             largest_block,
             is_uncached: workspace.spilled_bytes() > workspace.budget.total() as u64,
@@ -149,6 +181,7 @@ impl<'a> RunWriter<'a> {
                 return self.push_alone(&[], record);
             }
         }
+        self.count(record);
         let repeats_key = repeats_key && self.filled > self.block_start;
         let (key_code, key) = if repeats_key { (0, &[][..]) } else { (key.len() + 1, key) };
         let to = &mut self.buffer[self.filled..];
@@ -162,6 +195,7 @@ impl<'a> RunWriter<'a> {
     /// Writes a record as a block of its own, without copying it. No block may be open.
     pub fn push_alone(&mut self, key_prefix: &[u8], record: Record) -> Result<()> {
         self.flush()?;
+        self.count(record);
         let Record { key, order, value } = record;
         let key_code = key_prefix.len() + key.len() + 1;
         let mut header = [0; Header::MOST_BYTES];
@@ -176,6 +210,12 @@ impl<'a> RunWriter<'a> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn count(&mut self, record: Record) {
+        self.records += 1;
+        self.has_orders |= !record.order.is_empty();
+    }
+
     fn end_block(&mut self) -> Result<()> {
         let block = &self.buffer[self.block_start..self.filled];
         if !block.is_empty() {
@@ -186,7 +226,9 @@ impl<'a> RunWriter<'a> {
     }
 
     fn index_block(&mut self, length: usize, checksum: u64) {
-        self.index.extend([self.offset, checksum].map(u64::to_le_bytes).as_flattened());
+        let rank = std::mem::replace(&mut self.block_rank, self.records);
+        self.index
+            .extend([self.offset, checksum ^ rank, rank].map(u64::to_le_bytes).as_flattened());
         self.offset += length as u64;
         self.largest_block = self.largest_block.max(length);
     }
@@ -210,7 +252,15 @@ impl<'a> RunWriter<'a> {
         let blocks = self.index.len() as u64 / INDEX_ENTRY;
         self.index.extend(self.offset.to_le_bytes());
         self.write(&self.index)?;
-        let RunWriter { path, offset, largest_block, is_uncached, .. } = self;
-        Ok(RunFile { path: path.into(), index_offset: offset, blocks, largest_block, is_uncached })
+        let RunWriter { path, offset, records, has_orders, largest_block, is_uncached, .. } = self;
+        Ok(RunFile {
+            path: path.into(),
+            index_offset: offset,
+            blocks,
+            records,
+            has_orders,
+            largest_block,
+            is_uncached,
+        })
     }
 }

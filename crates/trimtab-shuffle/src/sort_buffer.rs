@@ -181,7 +181,7 @@ impl SortBuffer {
     pub fn sort(&mut self) -> Result<(MemoryRun, Vec<Mark>)> {
         let arena = &self.arena[..];
         let (records, bytes) = (self.records as u64, self.used as u64);
-        let mut marker = Marker::new(Load { keys: 0, records, bytes }.cost() / MARKS_PER_RUN);
+        let mut marker = Marker::new(Load { keys: 0, records, bytes }.weight() / MARKS_PER_RUN);
         let mut positions: Vec<u32> = Vec::with_capacity(self.records);
         prefer_huge_pages(positions.spare_capacity_mut());
         let mut entries: Vec<Entry> = Vec::with_capacity(self.most_in_a_bucket as usize);
@@ -205,7 +205,7 @@ impl SortBuffer {
             }
         }
         let full = std::mem::replace(self, SortBuffer::new(self.layout, self.limit)?);
-        Ok((MemoryRun::new(full.arena, full.used, positions), marker.finish()))
+        Ok((MemoryRun::new(full.arena, full.used, positions, full.has_orders), marker.finish()))
     }
 }
 

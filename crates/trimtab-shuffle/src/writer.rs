@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trimtab_plan::{Histogram, KeyRange, Load};
+use trimtab_plan::{Histogram, Load};
 
 use crate::marks::mark;
 use crate::run_file::RunWriter;
@@ -55,9 +55,8 @@ impl<'a> ShuffleWriter<'a> {
         writer.push_alone(prefix, record)?;
         self.runs.push(Run::File(writer.finish()?));
         let bytes = prefix.len() + record.key.len() + record.order.len() + record.value.len();
-        let mut mark = mark(record.key, Load { keys: 1, records: 1, bytes: bytes as u64 });
-        mark.key.splice(..0, prefix.iter().copied());
-        self.histogram.add([mark]);
+        let load = Load { keys: 1, records: 1, bytes: bytes as u64 };
+        self.histogram.add([mark(prefix, record.key, load)]);
         Ok(())
     }
 
@@ -71,7 +70,7 @@ impl<'a> ShuffleWriter<'a> {
         let stays = run.claim.is_some();
         let mut run = Run::Memory(Arc::new(run));
         if !stays {
-            run = Run::File(Merge::of(&[run], &KeyRange::default())?.write_run(self.workspace)?);
+            run = Run::File(Merge::of([run])?.write_run(self.workspace)?);
         }
         self.runs.push(run);
         Ok(())

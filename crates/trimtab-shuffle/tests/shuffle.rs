@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use trimtab_plan::{Histogram, KeyRange};
+use trimtab_plan::{CostModel, Cutting, Histogram, KeyRange};
 use trimtab_shuffle::{
-    Budget, CombineTable, Groups, HeldMemory, Layout, Merge, Record, Run, ShuffleWriter, Workspace,
-    stable_hash,
+    Budget, CombineTable, Groups, HeldMemory, Layout, Merge, Record, Run, ShuffleWriter, Slice,
+    Workspace, stable_hash,
 };
 
 struct Row {
@@ -123,7 +123,7 @@ fn too_many_runs_are_merged_in_passes() {
     let (runs, _) = node.map(&rows(&shape), Layout::Hashed, 200);
     let first_pass: u64 = 9000 * 8;
     let workspace = node.workspace("reduce".into());
-    Merge::open(runs, &KeyRange::default(), &workspace).unwrap();
+    Slice::new(runs, &KeyRange::default()).unwrap().open(&workspace).unwrap();
     assert!(workspace.spilled_bytes() > 2 * first_pass);
 }
 
@@ -139,7 +139,7 @@ fn a_damaged_run_is_an_error() {
         damaged[at] ^= 0x10;
         std::fs::write(&path, damaged).unwrap();
         let read_all = || {
-            let mut merge = Merge::of(&runs, &KeyRange::default())?;
+            let mut merge = Merge::of(runs.clone())?;
             while merge.advance()? {}
             trimtab_shuffle::Result::Ok(())
         };
@@ -164,6 +164,8 @@ proptest! {
         holds: bool,
         maps in 1..4usize,
         reducers in 1..6usize,
+        may_chop: bool,
+        steal_at in 1..100u64,
     ) {
         let mut rows = rows(&shape);
         let node = Node::new(memory, holds);
@@ -176,18 +178,40 @@ proptest! {
             Layout::Partitioned => partition(key),
         };
         rows.sort_by_cached_key(|row| (place(&row.key), row.key.clone(), row.order.clone()));
-        let mut expected = rows.chunk_by(|a, b| a.key == b.key);
-        for (task, (range, _)) in histogram.ranges(reducers).iter().enumerate() {
-            let workspace = node.workspace(format!("reduce-{task}"));
-            let merge = Merge::open(runs.clone(), range, &workspace).unwrap();
-            let mut groups = Groups::new(merge, layout).unwrap();
-            while groups.next_key().unwrap() {
-                let group = expected.next().unwrap();
-                prop_assert_eq!(groups.key(), &group[0].key);
-                for row in group {
-                    prop_assert!(groups.next_value().unwrap() == Some(&row.value));
+        let mut ranges = Vec::new();
+        for share in Cutting::new(&histogram, &CostModel::default(), may_chop).in_order(reducers) {
+            let KeyRange { start, end } = share.ranges[0].clone();
+            let slice = Slice::new(runs.clone(), &share.ranges[0]).unwrap();
+            let wanted = slice.records() * steal_at / 100;
+            match slice.cut(1..slice.records(), wanted, may_chop).unwrap() {
+                Some((before, cut)) => {
+                    let head = KeyRange { start, end: Some(cut.clone()) };
+                    prop_assert_eq!(Slice::new(runs.clone(), &head).unwrap().records(), before);
+                    ranges.extend([head, KeyRange { start: cut, end }]);
                 }
-                prop_assert!(groups.next_value().unwrap().is_none());
+                None => {
+                    prop_assert!(!may_chop || wanted == 0);
+                    ranges.push(KeyRange { start, end });
+                }
+            }
+        }
+        let mut expected = rows.iter();
+        let mut last_key = None;
+        for (task, range) in ranges.iter().enumerate() {
+            let workspace = node.workspace(format!("reduce-{task}"));
+            let slice = Slice::new(runs.clone(), range).unwrap();
+            let mut groups = Groups::new(slice.open(&workspace).unwrap(), layout).unwrap();
+            while groups.records_read() < slice.records() {
+                prop_assert!(groups.next_key().unwrap());
+                let key = groups.key().to_vec();
+                let is_chopped = last_key.replace(key.clone()) == Some(key.clone());
+                prop_assert!(!is_chopped || (may_chop && groups.records_read() == 0));
+                while groups.records_read() < slice.records()
+                    && let Some(value) = groups.next_value().unwrap()
+                {
+                    let row = expected.next().unwrap();
+                    prop_assert!(key == row.key && value == row.value);
+                }
             }
         }
         prop_assert!(expected.next().is_none());

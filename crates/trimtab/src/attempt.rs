@@ -5,27 +5,29 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use trimtab_io::{PartWriter, Split};
-use trimtab_plan::{AttemptId, Histogram, KeyRange, TaskId};
-use trimtab_shuffle::{Merge, Run, RunFile, Workspace};
+use trimtab_plan::{AttemptId, Histogram, TaskId};
+use trimtab_shuffle::{Run, RunFile, Workspace};
 
+use crate::frontier::{Claims, Frontier};
 use crate::job::BuiltJob;
 use crate::plan::Destination;
+use crate::work::{Shuffle, Work, open_splits};
 use crate::{Error, Result, counters, panics};
-
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// An attempt as data. With its job's [`crate::job::JobSpec`], any process can run it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub attempt: AttemptId,
     pub task: TaskId,
+    pub slot: usize,
     pub work: Work,
     /// The output of the stage before, in input order.
     pub map_outputs: Vec<MapOutput>,
+    /// The keys that the stage before reduced in pieces, ascending.
+    pub chopped_keys: Vec<Vec<u8>>,
     /// Where the last stage writes.
     pub staging: OsString,
 }
@@ -56,13 +58,6 @@ impl Assignment {
     }
 }
 
-/// A task's range.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Work {
-    Splits(Arc<[Split]>),
-    Keys { range: KeyRange, expected_records: u64 },
-}
-
 /// How to find the runs that an accepted attempt wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum MapOutput {
@@ -74,6 +69,8 @@ pub(crate) enum MapOutput {
 /// What an attempt counted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
+    /// The size of its range when it ended.
+    pub units: u64,
     pub lines_read: u64,
     pub records_written: u64,
     pub bytes_spilled: u64,
@@ -126,8 +123,7 @@ pub(crate) struct Attempt<'a> {
     job: &'a BuiltJob,
     assignment: &'a Assignment,
     runs: Vec<Run>,
-    on_progress: &'a dyn Fn(f32),
-    last_progress: Cell<Instant>,
+    frontier: &'a Frontier,
 }
 
 impl<'a> Attempt<'a> {
@@ -137,10 +133,10 @@ impl<'a> Attempt<'a> {
         assignment: &'a Assignment,
         runs: Vec<Run>,
         workspace: Workspace,
-        on_progress: &'a dyn Fn(f32),
+        frontier: &'a Frontier,
     ) -> Attempt<'a> {
-        let ((tally, read_to), last_progress) = (Default::default(), Instant::now().into());
-        Attempt { workspace, tally, read_to, job, assignment, runs, on_progress, last_progress }
+        let (tally, read_to) = Default::default();
+        Attempt { workspace, tally, read_to, job, assignment, runs, frontier }
     }
 
     /// Runs it to the end. `keep` takes the runs that it wrote.
@@ -149,9 +145,10 @@ impl<'a> Attempt<'a> {
         let (result, counts) = counters::counting(names.len(), || {
             panics::catch(|| (self.job.plan.stages[self.assignment.task.stage.0].run)(&self))
         });
+        let units = self.frontier.close();
         let (runs, histogram) = result?;
         let mut tally = self.tally.into_inner();
-        tally.bytes_spilled = self.workspace.spilled_bytes();
+        (tally.units, tally.bytes_spilled) = (units, self.workspace.spilled_bytes());
         names.iter().zip(counts).for_each(|(name, count)| tally.count(name, count));
         Ok(Success { output: keep(runs), histogram, tally })
     }
@@ -170,28 +167,35 @@ impl<'a> Attempt<'a> {
     }
 
     /// The input of a map task.
-    pub fn splits(&self) -> &[Split] {
-        match &self.assignment.work {
-            Work::Splits(splits) => splits,
-            Work::Keys { .. } => unreachable!("a stage that reads files is planned as splits"),
-        }
+    pub fn open_splits(&self) -> (&[Split], Claims<'_>) {
+        let Work::Splits(splits) = &self.assignment.work else {
+            unreachable!("a stage that reads files is planned as splits")
+        };
+        (splits, open_splits(splits, self.frontier, &self.workspace))
     }
 
-    /// The input of a reduce task, and about how many records it has.
-    pub fn open_shuffle(&self) -> Result<(Merge, u64)> {
-        let Work::Keys { range, expected_records } = &self.assignment.work else {
+    /// The input of a reduce task.
+    pub fn open_shuffle(&self) -> Result<Shuffle<'_>> {
+        let Work::Keys { ranges, may_chop } = &self.assignment.work else {
             unreachable!("a stage that reads a shuffle is planned as key ranges")
         };
-        Ok((Merge::open(self.runs.clone(), range, &self.workspace)?, *expected_records))
+        Shuffle::open(&self.runs, ranges, *may_chop, self.frontier, &self.workspace)
     }
 
-    /// Tells how far it is, and fails if it has been cancelled. Call it for each batch of records.
-    pub fn progress(&self, done: u64, of: u64) -> Result<()> {
-        if self.last_progress.get().elapsed() >= PROGRESS_INTERVAL {
-            self.last_progress.set(Instant::now());
-            (self.on_progress)((done as f32 / of.max(1) as f32).min(1.0));
-        }
-        Ok(self.workspace.check_cancelled()?)
+    /// All runs of the shuffle that it reads.
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// The keys in its range that the stage before reduced in pieces, ascending.
+    pub fn chopped_keys(&self) -> Vec<&Vec<u8>> {
+        let Work::Keys { ranges, .. } = &self.assignment.work else { return Vec::new() };
+        let is_ours = |key: &&Vec<u8>| ranges.iter().any(|range| range.holds_start_of(key));
+        self.assignment.chopped_keys.iter().filter(is_ours).collect()
+    }
+
+    pub fn slot(&self) -> usize {
+        self.assignment.slot
     }
 
     pub fn create_part(&self) -> Result<PartWriter> {

@@ -26,12 +26,14 @@ mod dataset;
 mod engine;
 mod error;
 mod executor;
+mod frontier;
 mod job;
 mod options;
 mod panics;
 mod plan;
 mod program;
 mod text;
+mod work;
 
 pub use bstr::{self, BStr, BString};
 pub use console::main;
@@ -41,9 +43,15 @@ pub use engine::{Engine, JobHandle, Progress, Summary};
 pub use error::{Error, Result, UserResult};
 pub use executor::serve_if_worker;
 pub use job::{Job, Jobs};
-pub use options::{EngineOptions, ExecutorKind, JobOptions};
+pub use options::{Balance, EngineOptions, ExecutorKind, JobOptions};
 pub use plan::Plan;
-pub use text::{Columns, GroupedText, Text, TextGrouping, fields, parse, words};
+pub use text::{Columns, Contract, GroupedText, Text, TextGrouping, fields, parse, words};
 pub use trimtab_io::Codec;
+pub use trimtab_plan::CostModel;
 pub use trimtab_shuffle::key::Key;
 pub use trimtab_shuffle::stable_hash;
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 use trimtab_shuffle::Budget;
 
-use crate::{Codec, Error, Result};
+use crate::{Codec, CostModel, Error, Result};
 
 const MOST_WORKERS: usize = 4096;
 
@@ -19,6 +19,32 @@ pub enum ExecutorKind {
     Threads,
     /// Worker processes, so that a crash costs only a retry
     Processes,
+}
+
+/// How far trimtab goes to even out the work. Each level includes those before it.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+pub enum Balance {
+    /// Equal ranges of the keys' hashes
+    Hash,
+    /// Ranges of equal cost, from what the maps wrote
+    Statistics,
+    /// Cut heavy keys, if the job allows it
+    Chop,
+    /// Idle workers take over the tails of running tasks
+    #[default]
+    Steal,
 }
 
 /// The resources that all jobs of an [`crate::Engine`] share.
@@ -62,6 +88,19 @@ pub struct JobOptions {
     #[arg(long, value_name = "N", default_value_t = JobOptions::default().retries, global = true)]
     pub retries: u32,
 
+    /// Run a second attempt beside a slow task that cannot be cut; side effects then happen twice
+    #[arg(long, global = true)]
+    pub speculate: bool,
+
+    /// What a key with n records costs to reduce: key + record*n + byte*bytes + power*n^exponent,
+    /// such as power=1,exponent=2 for all pairs [default: key=32,record=32,byte=1]
+    #[arg(long, value_name = "WEIGHTS", global = true)]
+    pub cost: Option<CostModel>,
+
+    /// How far to go to even out the work; the lower levels are for comparison
+    #[arg(long, value_enum, default_value_t, value_name = "LEVEL", global = true)]
+    pub balance: Balance,
+
     /// Among the jobs of one engine, a higher priority gets free slots first.
     #[arg(skip)]
     pub priority: i32,
@@ -69,7 +108,16 @@ pub struct JobOptions {
 
 impl Default for JobOptions {
     fn default() -> JobOptions {
-        JobOptions { overwrite: false, no_sync: false, compress: None, retries: 2, priority: 0 }
+        JobOptions {
+            overwrite: false,
+            no_sync: false,
+            compress: None,
+            retries: 2,
+            speculate: false,
+            cost: None,
+            balance: Balance::default(),
+            priority: 0,
+        }
     }
 }
 

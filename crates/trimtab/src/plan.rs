@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::path::PathBuf;
 
 use trimtab_plan::{Histogram, StageId};
-use trimtab_shuffle::Run;
+use trimtab_shuffle::{Layout, Run};
 
 use crate::Result;
 use crate::attempt::Attempt;
@@ -27,21 +27,39 @@ pub(crate) struct Stage {
 pub(crate) type Shuffled = (Vec<Run>, Histogram);
 
 pub(crate) enum StageInput {
-    Files(Vec<PathBuf>),
-    Shuffle { from: StageId, ranging: Ranging },
+    Files { paths: Vec<PathBuf>, has_programs: bool },
+    Shuffle(StageId, ShuffleInput),
+}
+
+/// What the planner must know of a shuffle and its reducer.
+#[derive(Clone, Copy)]
+pub(crate) struct ShuffleInput {
+    pub layout: Layout,
+    pub ranging: Ranging,
+    /// Whether the job has declared that its keys may be cut.
+    pub may_chop: bool,
 }
 
 /// How a shuffle is cut into reduce tasks.
 #[derive(Clone, Copy)]
 pub(crate) enum Ranging {
-    /// Into as many as the load is worth.
+    /// Into as many as the load is worth. Stealing makes more.
     ByLoad,
-    /// Like `ByLoad`, but a program may be slow on any amount, so every slot gets a task.
+    /// Like `ByLoad`, but every slot starts with a task: see `map_task_count`.
     ForPrograms,
-    /// Into this many of about equal load, even if some are empty.
-    Exactly(usize),
+    /// Into this many of about equal load, in the shuffle's order.
+    InOrder(usize),
+    /// Into this many of about equal load, with heavy keys wherever they fit best.
+    Packed(usize),
     /// Into one for each partition.
     Partitions(u32),
+}
+
+impl Ranging {
+    /// Whether the job relies on the number of tasks, so that none may be stolen from or left out.
+    pub fn is_fixed(self) -> bool {
+        !matches!(self, Ranging::ByLoad | Ranging::ForPrograms)
+    }
 }
 
 pub(crate) enum Destination {
@@ -64,8 +82,8 @@ impl Destination {
 impl StageInput {
     pub fn stages(&self) -> Vec<StageId> {
         match self {
-            StageInput::Files(_) => Vec::new(),
-            StageInput::Shuffle { from, .. } => vec![*from],
+            StageInput::Files { .. } => Vec::new(),
+            StageInput::Shuffle(from, _) => vec![*from],
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The `trimtab` command as its users meet it: the real binary, started by a shell.
 
+mod balancing;
 mod columns;
 mod faults;
 mod inputs;

@@ -115,13 +115,31 @@ fn sigpipe_is_forgiven_once_a_later_member_has_finished_well() {
 }
 
 #[test]
-fn the_advice_for_an_unforgiven_sigpipe_works() {
-    let sandbox = Sandbox::with_input(SALES);
+fn a_pipeline_is_judged_alike_in_conditions_loops_functions_and_subshells() {
+    let sandbox = Sandbox::with_input("one line\n");
     let job = |mapper| format!("trimtab run in -o - --retries 0 --map '{mapper}'");
-    sandbox.fails(&job("yes | head -n 1 && echo more"), &["SIGPIPE", "`;`"]);
-    assert_eq!(sandbox.prints(&job("(yes | head -n 1); echo more")), "y\nmore\n");
-    let looped = job("while read line; do (yes | head -n 1); done");
-    assert_eq!(sandbox.prints(&looped), "y\n".repeat(6));
+    for (mapper, expected) in [
+        ("yes | head -n 1 && echo more", "y\nmore\n"),
+        ("if yes | grep -q y; then echo found; fi", "found\n"),
+        ("if echo n | grep -q y; then echo found; else echo not; fi", "not\n"),
+        ("while read line; do yes | head -n 1; done", "y\n"),
+        ("f() { yes | head -n 1; }; f", "y\n"),
+        ("{ yes | cat; } | head -n 1", "y\n"),
+        ("{ grep x || [ $? = 1 ]; } | sort", ""),
+        ("set -eu; echo a | cat; false || echo $?", "a\n1\n"),
+    ] {
+        assert_eq!(sandbox.prints(&job(mapper)), expected, "{mapper}");
+    }
+    for mapper in [
+        "(false | cat); echo y",
+        "false | cat && echo x; echo y",
+        "x=$(false | cat); echo y",
+        "f() { false | cat; }; f; echo y",
+        "cat | while read line; do false | cat; done",
+        "trap true EXIT; false | cat",
+    ] {
+        sandbox.fails(&job(mapper), &["exit status 1"]);
+    }
 }
 
 #[test]

@@ -193,8 +193,15 @@ proptest! {
         let readable = |byte| b"abcdef"[KEY_BYTES.iter().position(|&one| one == byte).unwrap()];
         let amount = |row: &Row| (row.key.iter().copied().map(readable).collect(), row.number);
         let job = format!("run --map '{READABLE}' --reduce 'awk -f sum' {flags}");
-        let found = output(&sandbox, &format!("{job} --combine 'awk -f sum'"), &settings);
-        prop_assert!(has_sums(&found, rows.iter().map(amount)));
-        prop_assert!(output(&sandbox, &job, &settings[..1]) == found);
+        let combining = format!("{job} --combine 'awk -f sum'");
+        // Heavy keys are packed by statistics, so a fixed count promises the records in any order.
+        let is_ordered = flags != "--reducers 3";
+        for settings in settings.chunks(if is_ordered { settings.len() } else { 1 }) {
+            let found = output(&sandbox, &combining, settings);
+            prop_assert!(has_sums(&found, rows.iter().map(amount)));
+            let plain = output(&sandbox, &job, &settings[..1]);
+            prop_assert!(has_sums(&plain, rows.iter().map(amount)));
+ prop_assert!(!is_ordered || plain == found);
+        }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use super::{Command, JobShape};
+use super::{Command, JobShape, Weight};
 use crate::{AttemptId, JobId, NodeId, StageId, TaskId};
 
 struct Task {
-    cost: u64,
+    weight: Weight,
     failures: u32,
     /// The accepted attempt, for as long as its output exists.
     output: Option<(AttemptId, NodeId)>,
@@ -22,21 +23,43 @@ enum Planning {
 }
 
 #[derive(Default)]
-struct Stage {
+pub(super) struct Stage {
+    pub may_steal: bool,
+    /// The least time that any of its attempts took to get going.
+    pub warm_up: Option<Duration>,
+    /// The units per second of its accepted attempts, ascending.
+    rates: Vec<f64>,
     planning: Planning,
     tasks: Vec<Task>,
     /// Tasks that have neither output nor a running attempt, heaviest first.
-    waiting: BTreeSet<(Reverse<u64>, usize)>,
+    waiting: BTreeSet<(Reverse<Weight>, usize)>,
     with_output: usize,
 }
 
 impl Stage {
+    pub fn usual_rate(&self) -> Option<f64> {
+        self.rates.get(self.rates.len() / 2).copied()
+    }
+
+    pub fn note_rate(&mut self, rate: f64) {
+        self.rates.insert(self.rates.partition_point(|other| *other < rate), rate);
+    }
+
+    pub fn note_warm_up(&mut self, warm_up: Option<Duration>) {
+        self.warm_up = self.warm_up.into_iter().chain(warm_up).min();
+    }
+
+    pub fn add_task(&mut self, weight: Weight) {
+        self.tasks.push(Task { weight, failures: 0, output: None });
+        self.enqueue(self.tasks.len() - 1);
+    }
+
     fn is_complete(&self) -> bool {
         self.planning == Planning::Done && self.with_output == self.tasks.len()
     }
 
     fn enqueue(&mut self, index: usize) {
-        self.waiting.insert((Reverse(self.tasks[index].cost), index));
+        self.waiting.insert((Reverse(self.tasks[index].weight), index));
     }
 
     /// Forgets the outputs on the chosen nodes. Their tasks run again if the stage is needed.
@@ -90,12 +113,22 @@ impl Job {
         self.stages.iter().any(|stage| stage.planning == Planning::Asked)
     }
 
-    pub fn set_tasks(&mut self, stage: StageId, costs: Vec<u64>) {
+    pub fn may_speculate(&self) -> bool {
+        self.shape.may_speculate
+    }
+
+    pub fn stage(&self, stage: StageId) -> &Stage {
+        &self.stages[stage.0]
+    }
+
+    pub fn stage_mut(&mut self, stage: StageId) -> &mut Stage {
+        &mut self.stages[stage.0]
+    }
+
+    pub fn set_tasks(&mut self, stage: StageId, tasks: Vec<Weight>, may_steal: bool) {
         let stage = &mut self.stages[stage.0];
-        stage.planning = Planning::Done;
-        stage.tasks =
-            costs.into_iter().map(|cost| Task { cost, failures: 0, output: None }).collect();
-        (0..stage.tasks.len()).for_each(|index| stage.enqueue(index));
+        (stage.planning, stage.may_steal) = (Planning::Done, may_steal);
+        tasks.into_iter().for_each(|weight| stage.add_task(weight));
     }
 
     pub fn accept(&mut self, task: TaskId, attempt: AttemptId, node: NodeId) {

@@ -53,6 +53,14 @@ pub(super) fn summary(summary: &Summary) -> String {
     if summary.spilled_bytes > 0 {
         text += &format!("\n  spilled {} to scratch", DecimalBytes(summary.spilled_bytes));
     }
+    if summary.steals + summary.chopped_keys > 0 {
+        let (steals, chopped) = (summary.steals as u64, summary.chopped_keys as u64);
+        text += &format!(
+            "\n  balanced by {} and {}",
+            counted(steals, "steal"),
+            counted(chopped, "chopped key")
+        );
+    }
     if summary.retries > 0 {
         text += &format!("\n  retried {}", counted(summary.retries.into(), "failed attempt"));
     }

@@ -8,8 +8,8 @@ use super::pairs::{Absorb, ValueOrder};
 use super::reduce::for_each_group;
 use super::{Sink, Upstream};
 use crate::attempt::Attempt;
-use crate::plan::Ranging;
-use crate::{Dataset, Emitter, Key, Pairs, Result, UserResult, Value, Values};
+use crate::plan::{Ranging, ShuffleInput};
+use crate::{Dataset, Emitter, Error, Key, Pairs, Result, UserResult, Value, Values};
 
 type Mapper<K, V> = dyn Fn(&Attempt, &mut Pairs<K, V>) -> Result<()> + Send + Sync;
 
@@ -54,6 +54,13 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
                 pairs.check()
             })
         };
+        Grouped::of(upstream, mapper)
+    }
+
+    fn of(
+        upstream: Upstream,
+        mapper: impl Fn(&Attempt, &mut Pairs<K, V>) -> Result<()> + Send + Sync + 'static,
+    ) -> Grouped<K, V> {
         Grouped {
             upstream,
             mapper: Box::new(mapper),
@@ -80,9 +87,56 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
         self,
         reduce: impl Fn(&K, &mut Values<V>, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
     ) -> Dataset<U> {
-        self.each_group(None, move |key, values, sink| {
+        self.reduce_with(false, reduce)
+    }
+
+    /// Like [`Grouped::reduce`], but a key may be cut: each piece is reduced by itself, and the
+    /// outputs follow each other in order.
+    ///
+    /// That is right only if reducing two pieces gives the same as reducing them together. It suits
+    /// posting lists and loads, but not sums, pairs or sessions.
+    pub fn reduce_concat<U>(
+        self,
+        reduce: impl Fn(&K, &mut Values<V>, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        self.reduce_with(true, reduce)
+    }
+
+    fn reduce_with<U>(
+        self,
+        may_chop: bool,
+        reduce: impl Fn(&K, &mut Values<V>, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        self.each_group(may_chop, None, move |key, values, sink| {
             Emitter::run(sink, |emitter| reduce(&key, values, emitter))
         })
+    }
+
+    /// Reduces each key to one result. A key may be cut: each piece is reduced by itself, and
+    /// `merge`, which must be associative, joins their results in order.
+    pub fn reduce_merge<R: Value>(
+        self,
+        reduce: impl Fn(&K, &mut Values<V>) -> UserResult<R> + Send + Sync + 'static,
+        merge: impl Fn(&mut R, R) + Send + Sync + 'static,
+    ) -> Dataset<(K, R)> {
+        let reduce =
+            move |key: &K, values: &mut Values<V>| reduce(key, values).map_err(Error::user);
+        if self.partitions.is_some() {
+            return self.each_group(false, None, move |key, values, sink| {
+                let result = reduce(&key, values)?;
+                sink(&(key, result))
+            });
+        }
+        let is_sorted = self.is_sorted;
+        let (shuffled, layout) = self.shuffle(true, None);
+        let results = Grouped::of(shuffled, move |attempt, pairs| {
+            for_each_group(attempt, layout, |key: K, values| {
+                let result = reduce(&key, values)?;
+                pairs.emit(key, result);
+                pairs.check()
+            })
+        });
+        Grouped { is_sorted, ..results }.fold(None, merge)
     }
 
     /// Folds each key's values into one, starting before the shuffle, which is much faster.
@@ -95,7 +149,15 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
             let combine = combine.clone();
             Box::new(move |table: &mut CombineTable<V>| table.absorb(&*combine)) as Box<Absorb<V>>
         });
-        self.each_group(absorb, move |key, values, sink| {
+        self.fold(absorb, move |total, more| combine(total, more))
+    }
+
+    fn fold(
+        self,
+        absorb: Option<Box<Absorb<V>>>,
+        combine: impl Fn(&mut V, V) + Send + Sync + 'static,
+    ) -> Dataset<(K, V)> {
+        self.each_group(false, absorb, move |key, values, sink| {
             let Some(mut combined) = values.next() else { return Ok(()) };
             values.for_each(|value| combine(&mut combined, value));
             sink(&(key, combined))
@@ -104,22 +166,30 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
 
     fn each_group<U>(
         self,
+        may_chop: bool,
         absorb: Option<Box<Absorb<V>>>,
         reduce: impl Fn(K, &mut Values<V>, Sink<U>) -> Result<()> + Send + Sync + 'static,
     ) -> Dataset<U> {
+        let (shuffled, layout) = self.shuffle(may_chop, absorb);
+        shuffled.produce(move |attempt, sink| {
+            for_each_group(attempt, layout, |key, values| reduce(key, values, sink))
+        })
+    }
+
+    fn shuffle(self, may_chop: bool, absorb: Option<Box<Absorb<V>>>) -> (Upstream, Layout) {
         let Grouped { upstream, mapper, is_sorted, partitions, value_order, .. } = self;
         let (layout, ranging) = match partitions {
             Some(partitions) => (Layout::Partitioned, Ranging::Partitions(partitions)),
             None if is_sorted => (Layout::Sorted, Ranging::ByLoad),
             None => (Layout::Hashed, Ranging::ByLoad),
         };
-        let shuffled = upstream.shuffle(ranging, move |attempt| {
-            let mut pairs = Pairs::new(attempt, layout, value_order.as_deref(), absorb.as_deref())?;
-            mapper(attempt, &mut pairs)?;
-            pairs.finish()
-        });
-        shuffled.produce(move |attempt, sink| {
-            for_each_group(attempt, layout, |key, values| reduce(key, values, sink))
-        })
+        let shuffled =
+            upstream.shuffle(ShuffleInput { layout, ranging, may_chop }, move |attempt| {
+                let mut pairs =
+                    Pairs::new(attempt, layout, value_order.as_deref(), absorb.as_deref())?;
+                mapper(attempt, &mut pairs)?;
+                pairs.finish()
+            });
+        (shuffled, layout)
     }
 }

@@ -14,7 +14,7 @@ use std::borrow::Borrow;
 use trimtab_plan::StageId;
 
 use crate::attempt::Attempt;
-use crate::plan::{Destination, Ranging, Shuffled, Stage, StageInput};
+use crate::plan::{Destination, ShuffleInput, Shuffled, Stage, StageInput};
 use crate::{Error, Key, Plan, Result, UserResult};
 pub use emitter::Emitter;
 pub use grouped::Grouped;
@@ -60,15 +60,23 @@ impl Upstream {
         Upstream { stages: Vec::new(), input }
     }
 
+    /// Notes that the stage runs a program.
+    pub fn with_programs(mut self) -> Upstream {
+        if let StageInput::Files { has_programs, .. } = &mut self.input {
+            *has_programs = true;
+        }
+        self
+    }
+
     /// Ends the stage with `run`, and starts one that reads its shuffle.
     pub fn shuffle(
         mut self,
-        ranging: Ranging,
+        input: ShuffleInput,
         run: impl Fn(&Attempt) -> Result<Shuffled> + Send + Sync + 'static,
     ) -> Upstream {
         let from = StageId(self.stages.len());
         self.stages.push(Stage { input: self.input, run: Box::new(run) });
-        Upstream { stages: self.stages, input: StageInput::Shuffle { from, ranging } }
+        Upstream { stages: self.stages, input: StageInput::Shuffle(from, input) }
     }
 
     /// Starts a dataset at this stage's input.
@@ -150,7 +158,7 @@ impl<T: ?Sized + ToOwned<Owned: Value> + 'static> Dataset<T> {
         self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Dataset<T> {
-        let records = self.group_by(key).sorted().reduce(|_, records, out| {
+        let records = self.group_by(key).sorted().reduce_concat(|_, records, out| {
             records.for_each(|record| out.emit(record));
             Ok(())
         });

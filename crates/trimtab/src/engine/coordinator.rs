@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
 use trimtab_plan::scheduler::{Command, Ending, Event, Outcome, Scheduler};
@@ -10,7 +10,8 @@ use trimtab_plan::{AttemptId, JobId, TaskId};
 
 use super::stages::RunningJob;
 use crate::attempt::{Report, Success};
-use crate::executor::{Executor, Notice};
+use crate::executor::{Executor, Notice, TICK};
+use crate::frontier::Cut;
 
 pub(super) enum Message {
     Submit(JobId, Box<RunningJob>),
@@ -25,6 +26,7 @@ struct Coordinator {
     started: Instant,
     slots: usize,
     jobs: HashMap<JobId, RunningJob>,
+    /// Without those that were cancelled, whose news is of no interest.
     running: HashMap<AttemptId, TaskId>,
     /// Reported, until the scheduler accepts or discards them.
     successes: HashMap<AttemptId, Success>,
@@ -39,17 +41,25 @@ pub(super) fn run(executor: Box<dyn Executor>, inbox: Receiver<Message>) {
         coordinator.slots += slots;
         coordinator.tell(Event::NodeJoined { node, slots });
     }
-    for message in inbox {
+    let mut next_tick = Instant::now();
+    loop {
+        let message = match coordinator.running.is_empty() {
+            true => inbox.recv().map_err(RecvTimeoutError::from),
+            false => inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now())),
+        };
         match message {
-            Message::Submit(id, job) => coordinator.on_submit(id, *job),
-            Message::Cancel(id) => coordinator.tell(Event::Cancelled(id)),
-            Message::Notice(Notice::Progress(attempt, done)) => {
-                coordinator.on_progress(attempt, done)
-            }
-            Message::Notice(Notice::Ended(attempt, report)) => {
+            Ok(Message::Submit(id, job)) => coordinator.on_submit(id, *job),
+            Ok(Message::Cancel(id)) => coordinator.tell(Event::Cancelled(id)),
+            Ok(Message::Notice(Notice::Cut(attempt, cut))) => coordinator.on_cut(attempt, cut),
+            Ok(Message::Notice(Notice::Ended(attempt, report))) => {
                 coordinator.on_ended(attempt, *report)
             }
-            Message::Stop => break,
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => break,
+        }
+        if Instant::now() >= next_tick {
+            next_tick = Instant::now() + TICK;
+            coordinator.on_tick();
         }
     }
 }
@@ -64,28 +74,43 @@ impl Coordinator {
         }
     }
 
-    fn on_progress(&mut self, attempt: AttemptId, done: f32) {
-        if let Some(&task) = self.running.get(&attempt)
-            && let Some(job) = self.jobs.get_mut(&task.job)
-        {
-            job.set_progress(task, done);
+    fn task_of(&mut self, attempt: AttemptId) -> Option<(&mut RunningJob, TaskId)> {
+        let task = *self.running.get(&attempt)?;
+        Some((self.jobs.get_mut(&task.job)?, task))
+    }
+
+    fn on_tick(&mut self) {
+        let readings = self.executor.readings();
+        for &(attempt, reading) in &readings {
+            if let Some((job, task)) = self.task_of(attempt) {
+                job.set_progress(task, reading.done);
+            }
         }
+        self.tell(Event::Progress(readings));
+    }
+
+    fn on_cut(&mut self, attempt: AttemptId, cut: Option<Cut>) {
+        let left = cut.zip(self.task_of(attempt)).map(|(Cut { point, left }, (job, task))| {
+            job.cut(task, point);
+            left
+        });
+        self.tell(Event::Cut { attempt, left });
     }
 
     fn on_ended(&mut self, attempt: AttemptId, report: Report) {
-        let Some(task) = self.running.remove(&attempt) else { return };
         let outcome = match report {
             Ok(success) => {
                 self.successes.insert(attempt, success);
                 Outcome::Succeeded
             }
             Err(failure) => {
-                if let Some(job) = self.jobs.get_mut(&task.job) {
+                if let Some((job, task)) = self.task_of(attempt) {
                     job.note_failure(attempt, task, failure.message);
                 }
                 if failure.is_worth_a_retry { Outcome::Failed } else { Outcome::FailedForGood }
             }
         };
+        self.running.remove(&attempt);
         self.tell(Event::Ended { attempt, outcome });
     }
 
@@ -101,16 +126,19 @@ impl Coordinator {
     fn obey(&mut self, command: Command) -> Option<Event> {
         match command {
             Command::Plan { job, stage } => {
-                let costs = self.jobs.get_mut(&job)?.plan(stage, self.slots);
-                return Some(Event::Planned { job, stage, costs });
+                return Some(self.jobs.get_mut(&job)?.plan(job, stage, self.slots));
             }
-            Command::Start { attempt, task, node } => {
+            Command::Cut { attempt, pieces, .. } => self.executor.cut(attempt, pieces),
+            Command::Start { attempt, task, node, slot } => {
                 let job = self.jobs.get_mut(&task.job)?;
                 self.running.insert(attempt, task);
-                let assignment = job.assign(attempt, task);
+                let assignment = job.assign(attempt, task, slot);
                 self.executor.start(node, &job.built, assignment);
             }
-            Command::Cancel { attempt, .. } => self.executor.cancel(attempt),
+            Command::Cancel { attempt, .. } => {
+                self.running.remove(&attempt);
+                self.executor.cancel(attempt);
+            }
             Command::Accept { attempt, task, .. } => {
                 let success = self.successes.remove(&attempt)?;
                 self.jobs.get_mut(&task.job)?.accept(attempt, task, success);

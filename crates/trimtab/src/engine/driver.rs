@@ -15,9 +15,10 @@ use trimtab_shuffle::Budget;
 
 use super::coordinator::Message;
 use super::handle::Status;
-use super::stages::{RunningJob, map_task_count};
+use super::stages::RunningJob;
+use super::tasks::map_task_count;
 use crate::job::BuiltJob;
-use crate::plan::{Destination, StageInput};
+use crate::plan::{Destination, Stage, StageInput};
 use crate::{Error, Result, Summary};
 
 pub(super) struct Driver {
@@ -34,8 +35,8 @@ impl Driver {
         let started = Instant::now();
         let (plan, options) = (&self.job.plan, &self.job.spec.options);
         let list = |input: &StageInput| match input {
-            StageInput::Files(paths) => list_inputs(paths),
-            StageInput::Shuffle { .. } => Ok(Vec::new()),
+            StageInput::Files { paths, .. } => list_inputs(paths),
+            StageInput::Shuffle(..) => Ok(Vec::new()),
         };
         let listed = plan.stages.iter().map(|stage| list(&stage.input));
         let mut inputs = listed.collect::<trimtab_io::Result<Vec<_>>>()?;
@@ -96,10 +97,12 @@ impl Driver {
         inputs: &[Vec<InputFile>],
         staging: &Path,
     ) -> Result<(Vec<PathBuf>, Summary)> {
-        let splits =
-            |files: &Vec<InputFile>| plan_splits(files, map_task_count(files, self.budget));
+        let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
+            let has_programs = matches!(stage.input, StageInput::Files { has_programs: true, .. });
+            plan_splits(files, map_task_count(files, self.budget.slots(), has_programs))
+        };
         let (done, result) = mpsc::channel();
-        let splits = inputs.iter().map(splits).collect();
+        let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect();
         let job = RunningJob::new(self.job.clone(), splits, staging, self.status.clone(), done);
         // If the engine has stopped, the job is dropped and there is no result.
         let _ = self.messages.send(Message::Submit(self.id, job.into()));

@@ -8,6 +8,7 @@ mod driver;
 mod handle;
 mod stages;
 mod summary;
+mod tasks;
 
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicU64, Ordering};

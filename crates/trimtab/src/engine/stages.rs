@@ -3,50 +3,64 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use trimtab_io::{InputFile, Split};
-use trimtab_plan::scheduler::JobShape;
-use trimtab_plan::{AttemptId, Histogram, KeyRange, Load, StageId, TaskId};
-use trimtab_shuffle::{Budget, Layout};
+use trimtab_io::Split;
+use trimtab_plan::scheduler::{Event, JobShape};
+use trimtab_plan::{AttemptId, Histogram, JobId, StageId, TaskId};
 
 use super::handle::Status;
-use crate::attempt::{Assignment, MapOutput, Success, Tally, Work, path_of};
+use super::tasks::{Tasks, map_tasks, reduce_tasks};
+use crate::attempt::{Assignment, MapOutput, Success, Tally, path_of};
+use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
-use crate::plan::{Ranging, StageInput};
+use crate::plan::StageInput;
+use crate::work::Work;
 use crate::{Error, Progress, Result, Summary};
-
-/// Less than this is not worth a task of its own, in bytes of input or units of cost.
-const SMALLEST_TASK: u64 = 32 << 10;
-/// More than this is too much to do again after a failure.
-const LARGEST_MAP_TASK: u64 = 2 << 30;
-/// Several, because their cost is only an estimate.
-const REDUCE_TASKS_PER_SLOT: usize = 4;
-
-/// One for each slot if possible: fewer tasks combine better, and leave fewer runs to merge.
-pub(super) fn map_task_count(files: &[InputFile], budget: Budget) -> usize {
-    let bytes: u64 = files.iter().filter_map(|file| file.size).sum();
-    let slots = budget.slots() as u64;
-    let worth = (bytes / SMALLEST_TASK).max(files.len() as u64);
-    worth.clamp(1, slots * bytes.div_ceil(slots * LARGEST_MAP_TASK).max(1)) as usize
-}
 
 /// The last stage's files in order, and the job's counts.
 pub(super) type StagesResult = Result<(Vec<PathBuf>, Summary)>;
 
 struct Task {
     work: Work,
-    cost: u64,
-    done: f32,
+    units_done: u64,
     failures: u32,
     accepted: Option<(AttemptId, MapOutput, Tally)>,
 }
 
 #[derive(Default)]
 struct Stage {
+    /// By the scheduler's numbers, in which a stolen tail comes last.
     tasks: Vec<Task>,
+    /// The same by their ranges, in which a tail follows the task that it was cut from.
+    order: Vec<usize>,
+    steals: usize,
     /// Of the shuffle that it writes.
     histogram: Histogram,
-    cost: f64,
-    cost_done: f64,
+    units: u64,
+    units_done: u64,
+}
+
+impl Stage {
+    fn add_task(&mut self, work: Work, place: usize) {
+        self.order.insert(place, self.tasks.len());
+        self.tasks.push(Task { work, units_done: 0, failures: 0, accepted: None });
+    }
+
+    fn accepted(&self) -> impl Iterator<Item = &(AttemptId, MapOutput, Tally)> {
+        self.order.iter().flat_map(|&index| &self.tasks[index].accepted)
+    }
+
+    /// The keys that lie in more than one task, ascending.
+    fn chopped_keys(&self) -> Vec<Vec<u8>> {
+        let mut keys: Vec<Vec<u8>> = Vec::new();
+        for &index in &self.order {
+            if let Work::Keys { ranges, .. } = &self.tasks[index].work {
+                let inside = ranges.iter().filter(|range| range.start.rank > 0);
+                keys.extend(inside.map(|range| range.start.key.clone()));
+            }
+        }
+        keys.dedup();
+        keys
+    }
 }
 
 pub(super) struct RunningJob {
@@ -82,70 +96,70 @@ impl RunningJob {
 
     pub fn shape(&self) -> JobShape {
         let options = &self.built.spec.options;
-        let stage_inputs =
-            self.built.plan.stages.iter().map(|stage| stage.input.stages()).collect();
-        JobShape { stage_inputs, priority: options.priority, retries: options.retries }
-    }
-
-    /// Cuts a stage whose inputs are complete into tasks, and returns their costs.
-    pub fn plan(&mut self, stage: StageId, slots: usize) -> Vec<u64> {
-        let work: Vec<(Work, u64)> = match self.built.plan.stages[stage.0].input {
-            StageInput::Files(_) => {
-                let mut tasks = std::mem::take(&mut self.splits[stage.0]);
-                // An empty input still gives an output with a part.
-                tasks.resize(tasks.len().max(1), Vec::new());
-                let work = |splits: Vec<Split>| {
-                    let bytes = splits.iter().map(Split::size).sum();
-                    (Work::Splits(splits.into()), bytes)
-                };
-                tasks.into_iter().map(work).collect()
-            }
-            StageInput::Shuffle { from, ranging } => {
-                let work = |(range, load): (KeyRange, Load)| {
-                    (Work::Keys { range, expected_records: load.records }, load.cost())
-                };
-                key_ranges(&self.stages[from.0].histogram, ranging, slots)
-                    .into_iter()
-                    .map(work)
-                    .collect()
-            }
-        };
-        let task = |(work, cost)| Task { work, cost, done: 0.0, failures: 0, accepted: None };
-        let stages = self.stages.len();
-        self.status.set_progress(Progress { stage: stage.0 + 1, stages, done: 0.0 });
-        let planned = &mut self.stages[stage.0];
-        planned.tasks = work.into_iter().map(task).collect();
-        planned.cost = planned.tasks.iter().map(|task| task.cost as f64).sum();
-        planned.tasks.iter().map(|task| task.cost).collect()
-    }
-
-    pub fn assign(&mut self, attempt: AttemptId, task: TaskId) -> Assignment {
-        self.set_progress(task, 0.0);
-        let inputs = self.built.plan.stages[task.stage.0].input.stages();
-        let maps = inputs.iter().flat_map(|input| &self.stages[input.0].tasks);
-        let map_outputs = maps.flat_map(|map| &map.accepted).map(|(_, output, _)| output.clone());
-        Assignment {
-            attempt,
-            task,
-            work: self.stages[task.stage.0].tasks[task.index].work.clone(),
-            map_outputs: map_outputs.collect(),
-            staging: self.staging.clone().into(),
+        JobShape {
+            stage_inputs: self.built.plan.stages.iter().map(|stage| stage.input.stages()).collect(),
+            priority: options.priority,
+            retries: options.retries,
+            may_speculate: options.speculate,
         }
     }
 
-    pub fn set_progress(&mut self, task: TaskId, done: f32) {
-        let stages = self.stages.len();
+    /// Cuts a stage whose inputs are complete into tasks, and returns the scheduler's answer.
+    pub fn plan(&mut self, job: JobId, stage: StageId, slots: usize) -> Event {
+        let options = &self.built.spec.options;
+        let Tasks { tasks, units, may_steal } = match self.built.plan.stages[stage.0].input {
+            StageInput::Files { .. } => {
+                map_tasks(std::mem::take(&mut self.splits[stage.0]), options)
+            }
+            StageInput::Shuffle(from, input) => {
+                reduce_tasks(input, &self.stages[from.0].histogram, slots, options)
+            }
+        };
+        let (work, tasks): (Vec<_>, _) = tasks.into_iter().unzip();
+        let planned = &mut self.stages[stage.0];
+        planned.units = units;
+        work.into_iter().enumerate().for_each(|(place, work)| planned.add_task(work, place));
+        self.show_progress(stage);
+        Event::Planned { job, stage, tasks, may_steal }
+    }
+
+    pub fn assign(&mut self, attempt: AttemptId, task: TaskId, slot: usize) -> Assignment {
+        let (mut map_outputs, mut chopped_keys) = (Vec::new(), Vec::new());
+        for input in self.built.plan.stages[task.stage.0].input.stages() {
+            map_outputs
+                .extend(self.stages[input.0].accepted().map(|(_, output, _)| output.clone()));
+            chopped_keys.extend(self.stages[input.0].chopped_keys());
+        }
+        let work = self.stages[task.stage.0].tasks[task.index].work.clone();
+        let staging = self.staging.clone().into();
+        Assignment { attempt, task, slot, work, map_outputs, chopped_keys, staging }
+    }
+
+    /// Shrinks a task, for its retries too, and makes a new one of its tail.
+    pub fn cut(&mut self, task: TaskId, point: CutPoint) {
         let stage = &mut self.stages[task.stage.0];
-        let changed = &mut stage.tasks[task.index];
-        stage.cost_done += changed.cost as f64 * f64::from(done - changed.done);
-        changed.done = done;
-        let done = (stage.cost_done / stage.cost.max(1.0)).clamp(0.0, 1.0) as f32;
-        self.status.set_progress(Progress { stage: task.stage.0 + 1, stages, done });
+        let tail = stage.tasks[task.index].work.split_off(point);
+        let place = stage.order.iter().take_while(|&&index| index != task.index).count();
+        stage.add_task(tail, place + 1);
+        stage.steals += 1;
+    }
+
+    pub fn set_progress(&mut self, task: TaskId, units_done: u64) {
+        let stage = &mut self.stages[task.stage.0];
+        stage.units_done += units_done;
+        stage.units_done -= std::mem::replace(&mut stage.tasks[task.index].units_done, units_done);
+        self.show_progress(task.stage);
+    }
+
+    fn show_progress(&self, stage: StageId) {
+        let Stage { units, units_done, .. } = self.stages[stage.0];
+        let done = (units_done as f64 / units.max(1) as f64) as f32;
+        self.status.set_progress(Progress { stage: stage.0 + 1, stages: self.stages.len(), done });
     }
 
     pub fn accept(&mut self, attempt: AttemptId, task: TaskId, success: Success) {
-        self.set_progress(task, 1.0);
         let Success { output, histogram, tally } = success;
+        self.set_progress(task, tally.units);
         let stage = &mut self.stages[task.stage.0];
         stage.histogram.add(histogram.into_marks());
         stage.tasks[task.index].accepted = Some((attempt, output, tally));
@@ -159,33 +173,54 @@ impl RunningJob {
     }
 
     pub fn succeed(self) {
-        let mut summary = Summary::default();
-        for task in self.stages.iter().flat_map(|stage| &stage.tasks) {
-            summary.retries += task.failures;
-            task.accepted.iter().for_each(|(_, _, tally)| summary.add(tally));
+        let _ = self.done.send(self.check_tiling().map(|()| (self.parts(), self.summary())));
+    }
+
+    /// The last defence against a lost or doubled range: attempts say what they covered.
+    fn check_tiling(&self) -> Result<()> {
+        for (number, stage) in (1..).zip(&self.stages) {
+            let covered: u64 = stage.accepted().map(|(_, _, tally)| tally.units).sum();
+            if covered != stage.units {
+                let message = format!(
+                    "the tasks of stage {number} covered {covered} of {} units; this is a bug in trimtab",
+                    stage.units
+                );
+                return Err(Error::Task { message, attempts: 1 });
+            }
         }
-        let last = self.stages.last().into_iter().flat_map(|stage| &stage.tasks);
-        let accepted = last.flat_map(|task| &task.accepted);
-        let parts = accepted.map(|(attempt, ..)| path_of(*attempt, &self.staging)).collect();
-        let _ = self.done.send(Ok((parts, summary)));
+        Ok(())
+    }
+
+    /// Empty parts are left out, unless their number is fixed or there is nothing else.
+    fn parts(&self) -> Vec<PathBuf> {
+        let (Some(last), Some(planned)) = (self.stages.last(), self.built.plan.stages.last())
+        else {
+            return Vec::new();
+        };
+        let is_fixed =
+            matches!(planned.input, StageInput::Shuffle(_, input) if input.ranging.is_fixed());
+        let mut kept: Vec<_> =
+            last.accepted().filter(|(.., tally)| is_fixed || tally.records_written > 0).collect();
+        if kept.is_empty() {
+            kept.extend(last.accepted().next());
+        }
+        kept.iter().map(|(attempt, ..)| path_of(*attempt, &self.staging)).collect()
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = Summary::default();
+        for (stage, planned) in self.stages.iter().zip(&self.built.plan.stages) {
+            summary.retries += stage.tasks.iter().map(|task| task.failures).sum::<u32>();
+            summary.steals += stage.steals;
+            if matches!(planned.input, StageInput::Shuffle(..)) {
+                summary.chopped_keys += stage.chopped_keys().len();
+            }
+            stage.accepted().for_each(|(_, _, tally)| summary.add(tally));
+        }
+        summary
     }
 
     pub fn fail(self) {
         let _ = self.done.send(Err(self.last_failure.unwrap_or(Error::Cancelled)));
-    }
-}
-
-fn key_ranges(histogram: &Histogram, ranging: Ranging, slots: usize) -> Vec<(KeyRange, Load)> {
-    let worth = (histogram.total().cost() / SMALLEST_TASK / 8) as usize;
-    match ranging {
-        Ranging::ByLoad => histogram.ranges(worth.clamp(1, slots * REDUCE_TASKS_PER_SLOT)),
-        Ranging::ForPrograms => histogram.ranges(slots),
-        Ranging::Partitions(count) => histogram.ranges_at((1..count).map(Layout::partition_start)),
-        Ranging::Exactly(count) => {
-            let mut ranges = histogram.ranges(count);
-            let nothing = KeyRange { start: Vec::new(), end: Some(Vec::new()) };
-            ranges.resize(count, (nothing, Load::default()));
-            ranges
-        }
     }
 }

@@ -29,6 +29,10 @@ pub struct Summary {
     pub spilled_bytes: u64,
     /// Attempts that failed and were tried again.
     pub retries: u32,
+    /// How often an idle worker took over the tail of a running task.
+    pub steals: usize,
+    /// Keys that were reduced in several pieces.
+    pub chopped_keys: usize,
     /// The job's counters, and those that its programs reported.
     pub counters: BTreeMap<String, i64>,
     /// The end of what one of the job's programs wrote to standard error, if any did.

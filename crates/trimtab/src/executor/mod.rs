@@ -9,11 +9,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use trimtab_plan::scheduler::Reading;
 use trimtab_plan::{AttemptId, NodeId};
 use trimtab_shuffle::Budget;
 
 use crate::ExecutorKind;
 use crate::attempt::{Assignment, Report};
+use crate::frontier::Cut;
 use crate::job::BuiltJob;
 pub use worker::serve_if_worker;
 
@@ -23,9 +25,13 @@ const THIS_MACHINE: NodeId = NodeId(0);
 /// How long cancelled attempts get to end their programs before we leave them to the watchdog.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// How often the scheduler hears how far the attempts are.
+pub(crate) const TICK: Duration = Duration::from_millis(15);
+
 /// What an executor tells the coordinator.
 pub(crate) enum Notice {
-    Progress(AttemptId, f32),
+    /// The answer to [`Executor::cut`]. It never comes after the attempt's end if it is a cut.
+    Cut(AttemptId, Option<Cut>),
     /// Comes exactly once for each started attempt, cancelled or not.
     Ended(AttemptId, Box<Report>),
 }
@@ -40,6 +46,12 @@ pub(crate) trait Executor: Send {
 
     /// Starts an attempt in a free slot of `node`.
     fn start(&mut self, node: NodeId, job: &Arc<BuiltJob>, assignment: Assignment);
+
+    /// The latest news of each running attempt.
+    fn readings(&self) -> Vec<(AttemptId, Reading)>;
+
+    /// Asks an attempt to give up the last of `pieces` pieces of what it has not read.
+    fn cut(&mut self, attempt: AttemptId, pieces: u32);
 
     /// Asks an attempt to end soon.
     fn cancel(&mut self, attempt: AttemptId);

@@ -8,13 +8,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::JoinHandle;
 
+use trimtab_plan::scheduler::Reading;
 use trimtab_plan::{AttemptId, JobId, NodeId};
 use trimtab_shuffle::Budget;
 
-use super::protocol::{Reply, Request, WORKER_FLAG, receive, send};
+use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
 use super::{Executor, Notice, Notify, THIS_MACHINE, remove_files_of};
 use crate::Error;
 use crate::attempt::{Assignment, Report};
@@ -26,8 +27,20 @@ pub(super) struct Processes {
     notify: Notify,
     /// Each with the attempt that it has just ended.
     idle: (mpsc::Sender<Returned>, mpsc::Receiver<Returned>),
-    /// The socket of each attempt's worker, and the thread that listens to it.
-    attempts: HashMap<AttemptId, (Arc<UnixStream>, JoinHandle<()>)>,
+    attempts: HashMap<AttemptId, Running>,
+}
+
+struct Running {
+    socket: Arc<UnixStream>,
+    listener: JoinHandle<()>,
+    /// Once there is one, the worker has the whole request, and the socket is free for another.
+    reading: Arc<Mutex<Option<Reading>>>,
+}
+
+impl Running {
+    fn reading(&self) -> Option<Reading> {
+        *self.reading.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// A worker that died is `None`, so that its socket is closed too.
@@ -51,12 +64,23 @@ impl Worker {
         Ok(Worker { process: command.spawn()?, socket: ours.into(), built: None })
     }
 
-    fn run(&self, request: &Request, notify: &Notify) -> io::Result<Report> {
-        send(&*self.socket, request)?;
+    fn run(
+        &self,
+        start: Start,
+        reading: &Mutex<Option<Reading>>,
+        notify: &Notify,
+    ) -> io::Result<Report> {
+        let attempt = start.assignment.attempt;
+        let set_reading = |to| *reading.lock().unwrap_or_else(PoisonError::into_inner) = to;
+        send(&*self.socket, &Request::Start(start.into()))?;
         loop {
             match receive(&*self.socket)? {
-                Reply::Progress(done) => notify(Notice::Progress(request.assignment.attempt, done)),
-                Reply::Ended(report) => return Ok(*report),
+                Reply::Progress(latest) => set_reading(Some(latest)),
+                Reply::Cut(cut) => notify(Notice::Cut(attempt, cut)),
+                Reply::Ended(report) => {
+                    set_reading(None);
+                    return Ok(*report);
+                }
             }
         }
     }
@@ -91,26 +115,28 @@ impl Processes {
         let (id, job_id) = (assignment.attempt, assignment.task.job);
         let job = (worker.built.replace(job_id) != Some(job_id)).then(|| job.spec.clone());
         let scratch = self.scratch.clone().into();
-        let request = Request { job, assignment, budget: self.budget, scratch };
+        let start = Start { job, assignment: assignment.clone(), budget: self.budget, scratch };
+        let reading = Arc::new(Mutex::new(None));
+        let heard = reading.clone();
         let (socket, notify, idle) =
             (worker.socket.clone(), self.notify.clone(), self.idle.0.clone());
         let listen = move || {
-            let report = match worker.run(&request, &notify) {
+            let report = match worker.run(start, &heard, &notify) {
                 Ok(report) => {
                     drop(idle.send((id, Some(worker))));
                     report
                 }
                 Err(_) => {
                     drop(idle.send((id, None)));
-                    let place =
-                        format!("a worker process, given {}", request.assignment.describe());
+                    let place = format!("a worker process, given {}", assignment.describe());
                     Err(Error::At(place, Error::User(format!("died ({})", worker.kill())).into())
                         .into())
                 }
             };
             notify(Notice::Ended(id, report.into()));
         };
-        self.attempts.insert(id, (socket, std::thread::Builder::new().spawn(listen)?));
+        let listener = std::thread::Builder::new().spawn(listen)?;
+        self.attempts.insert(id, Running { socket, listener, reading });
         Ok(())
     }
 }
@@ -128,9 +154,22 @@ impl Executor for Processes {
         }
     }
 
+    fn readings(&self) -> Vec<(AttemptId, Reading)> {
+        let latest = |(&attempt, running): (_, &Running)| Some((attempt, running.reading()?));
+        self.attempts.iter().filter_map(latest).collect()
+    }
+
+    fn cut(&mut self, attempt: AttemptId, pieces: u32) {
+        let listening = self.attempts.get(&attempt).filter(|running| running.reading().is_some());
+        let request = Request::Cut { attempt, pieces };
+        if listening.is_none_or(|running| send(&*running.socket, &request).is_err()) {
+            (self.notify)(Notice::Cut(attempt, None));
+        }
+    }
+
     fn cancel(&mut self, attempt: AttemptId) {
         // The listener kills its worker as soon as the socket is shut.
-        if let Some((socket, listener)) = self.attempts.remove(&attempt) {
+        if let Some(Running { socket, listener, .. }) = self.attempts.remove(&attempt) {
             let _ = socket.shutdown(Shutdown::Both);
             let _ = listener.join();
         }

@@ -5,17 +5,31 @@ use std::io::{self, Read, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use trimtab_plan::AttemptId;
+use trimtab_plan::scheduler::Reading;
 use trimtab_shuffle::Budget;
 
 use crate::attempt::{Assignment, Report};
+use crate::frontier::Cut;
 use crate::job::JobSpec;
 
 /// A worker's only argument. Its standard input is a socket to the coordinator.
 pub(super) const WORKER_FLAG: &str = "--trimtab-worker";
 
-/// Asks an idle worker to run an attempt. Closing the socket asks it to die.
+/// Closing the socket asks a worker to die.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) enum Request {
+    Start(Box<Start>),
+    /// Gets no answer if the attempt has ended.
+    Cut {
+        attempt: AttemptId,
+        pieces: u32,
+    },
+}
+
+/// Asks an idle worker to run an attempt.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Start {
     /// Left out when the worker's last attempt was of the same job.
     pub job: Option<JobSpec>,
     pub assignment: Assignment,
@@ -25,7 +39,8 @@ pub(super) struct Request {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    Progress(f32),
+    Progress(Reading),
+    Cut(Option<Cut>),
     Ended(Box<Report>),
 }
 

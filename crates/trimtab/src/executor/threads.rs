@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use trimtab_plan::scheduler::Reading;
 use trimtab_plan::{AttemptId, NodeId};
 use trimtab_shuffle::{Budget, HeldMemory, Run, Workspace};
 
 use super::{Executor, GRACE, Notice, Notify, THIS_MACHINE, remove_files_of};
 use crate::Error;
 use crate::attempt::{Assignment, Attempt, MapOutput, Report, path_of};
+use crate::frontier::Frontier;
 use crate::job::BuiltJob;
 
 /// What a program's main thread usually has, so that code which works there works here.
@@ -29,7 +31,8 @@ struct Node {
 
 #[derive(Default)]
 struct State {
-    cancel_flags: HashMap<AttemptId, Arc<AtomicBool>>,
+    /// Each one's signal to stop, and its frontier.
+    running: HashMap<AttemptId, (Arc<AtomicBool>, Arc<Frontier>)>,
     outputs: HashMap<AttemptId, Vec<Run>>,
 }
 
@@ -47,7 +50,7 @@ impl Node {
     }
 
     fn end(&self, attempt: AttemptId, report: Report) {
-        self.state().cancel_flags.remove(&attempt);
+        self.state().running.remove(&attempt);
         self.attempt_ended.notify_all();
         (self.notify)(Notice::Ended(attempt, report.into()));
     }
@@ -61,21 +64,20 @@ impl Executor for Threads {
     fn start(&mut self, _: NodeId, job: &Arc<BuiltJob>, assignment: Assignment) {
         let (node, job, id) = (self.0.clone(), job.clone(), assignment.attempt);
         let mut state = self.0.state();
-        let cancelled = state.cancel_flags.entry(id).or_default().clone();
+        let (cancelled, frontier) = state.running.entry(id).or_default().clone();
         let runs = assignment.runs(|attempt| &state.outputs[&attempt]);
         drop(state);
         let run = move || {
             let folder = path_of(id, &node.scratch);
             let workspace = Workspace::new(node.budget, Some(node.held.clone()), folder, cancelled);
-            let on_progress = |done| (node.notify)(Notice::Progress(id, done));
-            let report =
-                Attempt::new(&job, &assignment, runs, workspace, &on_progress).run(|runs| {
-                    if !runs.is_empty() {
-                        node.state().outputs.insert(id, runs);
-                        return MapOutput::Kept(id);
-                    }
-                    MapOutput::Files([].into())
-                });
+
+            let report = Attempt::new(&job, &assignment, runs, workspace, &frontier).run(|runs| {
+                if !runs.is_empty() {
+                    node.state().outputs.insert(id, runs);
+                    return MapOutput::Kept(id);
+                }
+                MapOutput::Files([].into())
+            });
             node.end(id, report);
         };
         if let Err(cause) = std::thread::Builder::new().stack_size(STACK).spawn(run) {
@@ -83,8 +85,26 @@ impl Executor for Threads {
         }
     }
 
+    fn readings(&self) -> Vec<(AttemptId, Reading)> {
+        let state = self.0.state();
+        state
+            .running
+            .iter()
+            .map(|(&attempt, (_, frontier))| (attempt, frontier.reading()))
+            .collect()
+    }
+
+    fn cut(&mut self, attempt: AttemptId, pieces: u32) {
+        let Some((_, frontier)) = self.0.state().running.get(&attempt).cloned() else { return };
+        let notify = self.0.notify.clone();
+        let cut = move || frontier.cut(pieces, |cut| notify(Notice::Cut(attempt, cut)));
+        if std::thread::Builder::new().spawn(cut).is_err() {
+            (self.0.notify)(Notice::Cut(attempt, None));
+        }
+    }
+
     fn cancel(&mut self, attempt: AttemptId) {
-        if let Some(cancelled) = self.0.state().cancel_flags.get(&attempt) {
+        if let Some((cancelled, _)) = self.0.state().running.get(&attempt) {
             cancelled.store(true, Ordering::Relaxed);
         }
     }
@@ -99,8 +119,8 @@ impl Executor for Threads {
 impl Drop for Threads {
     fn drop(&mut self) {
         let state = self.0.state();
-        state.cancel_flags.values().for_each(|cancelled| cancelled.store(true, Ordering::Relaxed));
-        let is_busy = |state: &mut State| !state.cancel_flags.is_empty();
+        state.running.values().for_each(|(cancelled, _)| cancelled.store(true, Ordering::Relaxed));
+        let is_busy = |state: &mut State| !state.running.is_empty();
         drop(self.0.attempt_ended.wait_timeout_while(state, GRACE, is_busy));
     }
 }

@@ -3,12 +3,15 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
+use trimtab_plan::AttemptId;
 use trimtab_shuffle::{Run, Workspace};
 
-use super::protocol::{Reply, Request, WORKER_FLAG, receive, send};
+use super::TICK;
+use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
 use crate::attempt::{Attempt, MapOutput, Report, path_of};
+use crate::frontier::Frontier;
 use crate::job::BuiltJob;
 use crate::{Error, Jobs};
 
@@ -26,44 +29,88 @@ pub(crate) fn is_worker() -> bool {
     std::env::args_os().nth(1).is_some_and(|argument| argument == WORKER_FLAG)
 }
 
+/// The socket for replies, and the attempt that they are about. One lock for both, so that nothing
+/// is said of an attempt after its end.
+struct Line {
+    socket: UnixStream,
+    running: Option<(AttemptId, Arc<Frontier>)>,
+}
+
+fn lock(line: &Mutex<Line>) -> MutexGuard<'_, Line> {
+    line.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn serve(jobs: &Jobs) -> io::Result<()> {
     crate::console::survive_file_size_limit()?;
-    let socket = Arc::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // Users' code, and the programs that it starts, must not read our messages.
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    let (sender, requests) = mpsc::channel::<Request>();
-    let listening = socket.clone();
+    let line = Arc::new(Mutex::new(Line { socket: socket.try_clone()?, running: None }));
+    let (sender, starts) = mpsc::channel();
+    let (listening, ticking) = (line.clone(), line.clone());
     // On its own thread, so that we end with the coordinator even in the middle of an attempt.
     std::thread::spawn(move || {
-        while receive(&*listening).is_ok_and(|request| sender.send(request).is_ok()) {}
+        let _ = listen(&socket, &listening, &sender);
         std::process::exit(0)
     });
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(TICK);
+            if let Line { socket, running: Some((_, frontier)) } = &*lock(&ticking) {
+                let _ = send(socket, &Reply::Progress(frontier.reading()));
+            }
+        }
+    });
     let mut built = Err(Error::Usage("no job was sent".into()));
-    for mut request in requests {
-        if let Some(spec) = request.job.take() {
+    for (mut start, frontier) in starts {
+        if let Some(spec) = start.job.take() {
             built = jobs.build(spec);
         }
         let report = match &built {
-            Ok(job) => run(job, request, &socket),
+            Ok(job) => run(job, *start, &frontier),
             Err(error) => {
                 Err(Error::Usage(format!("a worker cannot build the job: {error}")).into())
             }
         };
-        send(&*socket, &Reply::Ended(report.into()))?;
+        let mut line = lock(&line);
+        line.running = None;
+        send(&line.socket, &Reply::Ended(report.into()))?;
     }
     Ok(())
 }
 
-fn run(job: &BuiltJob, request: Request, socket: &UnixStream) -> Report {
-    let Request { assignment, budget, scratch, .. } = request;
+fn listen(
+    socket: &UnixStream,
+    line: &Mutex<Line>,
+    starts: &mpsc::Sender<(Box<Start>, Arc<Frontier>)>,
+) -> io::Result<()> {
+    loop {
+        match receive(socket)? {
+            Request::Start(start) => {
+                let frontier = Arc::new(Frontier::default());
+                lock(line).running = Some((start.assignment.attempt, frontier.clone()));
+                starts.send((start, frontier)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            }
+            Request::Cut { attempt, pieces } => {
+                if let Line { socket, running: Some((running, frontier)) } = &*lock(line)
+                    && *running == attempt
+                {
+                    frontier.cut(pieces, |cut| drop(send(socket, &Reply::Cut(cut))));
+                }
+            }
+        }
+    }
+}
+
+fn run(job: &BuiltJob, start: Start, frontier: &Frontier) -> Report {
+    let Start { assignment, budget, scratch, .. } = start;
     let folder = path_of(assignment.attempt, scratch.as_ref());
     let workspace = Workspace::new(budget, None, folder, Arc::default());
     let runs = assignment.runs(|_| unreachable!("workers keep no output in memory"));
-    let on_progress = |done| drop(send(socket, &Reply::Progress(done)));
     let file = |run| match run {
         Run::File(file) => file,
         Run::Memory(_) => unreachable!("the workspace holds no runs"),
     };
-    let attempt = Attempt::new(job, &assignment, runs, workspace, &on_progress);
+    let attempt = Attempt::new(job, &assignment, runs, workspace, frontier);
     attempt.run(|runs| MapOutput::Files(runs.into_iter().map(file).collect()))
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::pipe::fcntl_setpipe_size;
 use trimtab_io::{Filled, LineBuffer};
 
 use super::stderr::Stderr;
@@ -19,6 +21,10 @@ use crate::{Error, Result};
 /// How long a wait may be before we look for cancellation, or for a death that no pipe showed.
 const PATIENCE: Duration = Duration::from_millis(20);
 
+/// A pipe of one page is ready for writing only when it is empty.
+const SMALLEST_PIPE: usize = 4 << 10;
+const LARGEST_PIPE: usize = 256 << 10;
+
 pub(super) struct Child<'a> {
     program: &'a Program,
     attempt: &'a Attempt<'a>,
@@ -26,6 +32,8 @@ pub(super) struct Child<'a> {
     process: process::Child,
     output: LineBuffer,
     stderr: Stderr,
+    /// The capacity that we last gave its standard input.
+    pipe_size: usize,
     is_finished: bool,
 }
 
@@ -35,14 +43,15 @@ fn system(cause: impl Into<io::Error>) -> Error {
 
 impl<'a> Child<'a> {
     pub fn start(program: &'a Program, attempt: &'a Attempt, group: &ProcessGroup) -> Result<Self> {
-        let mut shell = program.shell();
+        let mut shell = program.shell(attempt.slot());
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let process =
             group.spawn(&mut shell).map_err(|cause| Error::System("start bash", cause))?;
         let budget = attempt.workspace.budget;
         let output = LineBuffer::new(budget.io_block().min(64 << 10), budget.record_limit());
         let stderr = Stderr::default();
-        let child = Child { program, attempt, process, output, stderr, is_finished: false };
+        let child =
+            Child { program, attempt, process, output, stderr, pipe_size: 0, is_finished: false };
         if let Some(stdin) = &child.process.stdin {
             rustix::io::ioctl_fionbio(stdin, true).map_err(system)?;
         }
@@ -52,6 +61,7 @@ impl<'a> Child<'a> {
     /// Writes all of `input`, and meanwhile gives what the program writes to `sink`.
     /// A program may stop reading, as `head` does; its exit status tells whether that was well.
     pub fn write(&mut self, mut input: &[u8], sink: Sink<[u8]>) -> Result<()> {
+        self.wait_for_room(input.len(), sink)?;
         while let Some(stdin) = &mut self.process.stdin
             && !input.is_empty()
         {
@@ -62,9 +72,29 @@ impl<'a> Child<'a> {
                 Err(error) => return Err(system(error)),
             }
             if !input.is_empty() {
-                self.serve(PATIENCE, sink)?;
+                self.serve(PollFlags::OUT, PATIENCE, sink)?;
             }
         }
+        Ok(())
+    }
+
+    /// Keeps about one batch in the pipe. Whatever waits there cannot be stolen, and the time that a
+    /// write takes is how we learn the program's pace.
+    fn wait_for_room(&mut self, batch: usize, sink: Sink<[u8]>) -> Result<()> {
+        let wanted = batch.next_power_of_two().clamp(SMALLEST_PIPE, LARGEST_PIPE);
+        while let Some(stdin) = &self.process.stdin
+            && (wanted > self.pipe_size || wanted * 4 <= self.pipe_size)
+        {
+            // A pipe cannot shrink below what it holds. Any other refusal costs only balance.
+            let is_too_full = fcntl_setpipe_size(stdin, wanted) == Err(Errno::BUSY);
+            if !is_too_full || self.serve(PollFlags::empty(), Duration::from_millis(1), sink)? {
+                self.pipe_size = wanted;
+            }
+        }
+        while self.pipe_size == SMALLEST_PIPE
+            && self.process.stdin.is_some()
+            && !self.serve(PollFlags::OUT, PATIENCE, sink)?
+        {}
         Ok(())
     }
 
@@ -75,7 +105,7 @@ impl<'a> Child<'a> {
         }
         self.process.stdin = None;
         while self.process.stdout.is_some() {
-            self.serve(PATIENCE, sink)?;
+            self.serve(PollFlags::OUT, PATIENCE, sink)?;
         }
         // Not until standard error closes: a daemon that the program left may keep it open.
         let mut wait = Duration::from_micros(20);
@@ -83,17 +113,18 @@ impl<'a> Child<'a> {
             if let Some(status) = self.process.try_wait().map_err(system)? {
                 return self.judge(status);
             }
-            self.serve(wait, sink)?;
+            self.serve(PollFlags::OUT, wait, sink)?;
             wait = PATIENCE.min(wait + wait / 4);
         }
     }
 
     /// Waits until a pipe is ready, and reads once from each that has something.
-    fn serve(&mut self, wait: Duration, sink: Sink<[u8]>) -> Result<()> {
+    /// Tells whether standard input is ready as `input` asks, or closed by the program.
+    fn serve(&mut self, input: PollFlags, wait: Duration, sink: Sink<[u8]>) -> Result<bool> {
         self.attempt.workspace.check_cancelled()?;
         let process::Child { stdin, stdout, stderr, .. } = &self.process;
         let pipes = [
-            (stdin.as_ref().map(AsFd::as_fd), PollFlags::OUT),
+            (stdin.as_ref().map(AsFd::as_fd), input),
             (stdout.as_ref().map(AsFd::as_fd), PollFlags::IN),
             (stderr.as_ref().map(AsFd::as_fd), PollFlags::IN),
         ];
@@ -107,9 +138,9 @@ impl<'a> Child<'a> {
             && let Some(status) = self.process.try_wait().map_err(system)?
             && !status.success()
         {
-            return self.judge(status);
+            self.judge(status)?;
         }
-        Ok(())
+        Ok(has_room)
     }
 
     fn read_output(&mut self, sink: Sink<[u8]>) -> Result<()> {
@@ -173,7 +204,7 @@ fn ready<const N: usize>(
     let open = pipes.iter().filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, *flags)));
     let mut polled: Vec<PollFd> = open.collect();
     match poll(&mut polled, Timespec::try_from(wait).ok().as_ref()) {
-        Ok(_) | Err(rustix::io::Errno::INTR) => {}
+        Ok(_) | Err(Errno::INTR) => {}
         Err(cause) => return Err(system(cause)),
     }
     let mut answers = polled.iter().map(|pipe| !pipe.revents().is_empty());

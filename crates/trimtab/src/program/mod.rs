@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
 
 use crate::attempt::Attempt;
 use crate::dataset::Sink;
@@ -16,18 +17,11 @@ use crate::{BString, Error, Result};
 use child::Child;
 pub(crate) use group::ProcessGroup;
 
-/// Runs before each command, on its first line so that the shell's line numbers stay right.
-///
-/// `pipefail` alone would fail `sort | head`, and would not stop at a broken pipeline that is not
-/// the last. So a failed pipeline is judged by all its members: SIGPIPE (141) is forgiven in all
-/// but the last, and anything else ends the shell.
-const PRELUDE: &str = concat!(
-    "set -E -o pipefail; _trimtab_judge() { [ $# -gt 1 ] || return 0; local each failed=0; ",
-    "for each; do [ $each = 0 ] || [ $each = 141 ] || failed=$each; done; ",
-    "[ $failed = 0 ] || exit $failed; [ $each = 0 ] || exit $each; ",
-    r#"trap '[ "$? ${PIPESTATUS[*]}" = "141 '"$*"'" ] && exit 0' EXIT; }; "#,
-    r#"trap '_trimtab_judge "${PIPESTATUS[@]}"' ERR; "#,
-);
+/// Runs before each command that has a pipeline. It slows the shell's own loops, so others go without.
+static PRELUDE: LazyLock<String> = LazyLock::new(|| {
+    let lines = include_str!("prelude.bash").lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(|line| [line, " "]).collect()
+});
 
 /// Linux allows one environment variable 128 KiB, with its name.
 const LONGEST_KEY: usize = 127 << 10;
@@ -37,6 +31,7 @@ pub(crate) enum Role {
     Mapper,
     Combiner,
     Reducer,
+    Merger,
 }
 
 /// A shell command, and the one key that it is started for, if any.
@@ -79,9 +74,13 @@ impl Program {
         child.map_or(Ok(()), |mut child| child.finish(sink))
     }
 
-    fn shell(&self) -> Command {
+    fn shell(&self, slot: usize) -> Command {
         let mut shell = Command::new("bash");
-        shell.arg("-c").arg([PRELUDE, &self.command].concat());
+        let prelude = if self.command.contains('|') { &PRELUDE[..] } else { "" };
+        shell
+            .arg("-c")
+            .arg([prelude, &self.command].concat())
+            .env("TRIMTAB_WORKER", slot.to_string());
         if let Some(key) = &self.key {
             shell.env("TRIMTAB_KEY", OsStr::from_bytes(key));
         }
@@ -94,6 +93,7 @@ impl Program {
             Role::Mapper => "mapper",
             Role::Combiner => "combiner",
             Role::Reducer => "reducer",
+            Role::Merger => "merge program",
         };
         let input = match &self.key {
             Some(key) => format!("key {}", excerpt(key)),
@@ -107,15 +107,8 @@ impl Program {
             (Some(code), _) => format!("exit status {code}"),
             (None, _) => format!("killed by {status}"),
         };
-        match status.code() {
-            Some(1) if stderr.is_empty() && self.command.contains("grep") => {
-                text += "\n(grep exits with 1 when nothing matches; `{ grep ... || [ $? = 1 ]; }` allows that)";
-            }
-            Some(141) => {
-                text += "\n(that is SIGPIPE; put a pipeline that ends early in parentheses, \
-                         and follow it with `;`, not `&&`)"
-            }
-            _ => {}
+        if status.code() == Some(1) && stderr.is_empty() && self.command.contains("grep") {
+            text += "\n(grep exits with 1 when nothing matches; `{ grep ... || [ $? = 1 ]; }` allows that)";
         }
         if !stderr.is_empty() {
             text += "; its standard error ended with:";

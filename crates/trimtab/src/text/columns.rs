@@ -86,6 +86,12 @@ impl Columns {
         self.0.iter().all(|column| column.is_text() && !column.descending)
     }
 
+    /// The same types and directions, for lines that begin with these columns.
+    pub(super) fn at_line_start(&self) -> Columns {
+        let moved = |(index, column): (usize, &Column)| Column { index: Some(index), ..*column };
+        Columns(self.0.iter().enumerate().map(moved).collect())
+    }
+
     /// Whether the key is just the start of the line, which then need not be stored twice.
     pub(super) fn is_line_start(&self) -> bool {
         self.is_plain() && matches!(self.0[..], [Column { index: None | Some(0), .. }])

@@ -3,16 +3,29 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use trimtab_plan::KeyRange;
-use trimtab_shuffle::{Groups, Layout, Merge, Run, ShuffleWriter, SortBuffer};
+use trimtab_shuffle::{Layout, Merge, Run, ShuffleWriter, SortBuffer};
 
 use super::keying::{Keying, for_each_row};
+use super::merging::{merge_chopped, write_by_key};
 use super::{BlockBuilder, Columns, Text};
 use crate::attempt::Attempt;
-use crate::dataset::{Producer, Sink, Upstream};
-use crate::plan::{Ranging, Shuffled};
+use crate::dataset::{Producer, Sink};
+use crate::plan::{Ranging, ShuffleInput, Shuffled};
 use crate::program::{ProcessGroup, Program, Role};
 use crate::{BStr, BString, Dataset, Result};
+
+/// What may be done to a key.
+#[derive(Clone, Debug, Default)]
+pub enum Contract {
+    /// One reducer gets all of its lines.
+    #[default]
+    Whole,
+    /// It may be cut, and the outputs of the pieces follow each other in order.
+    Concat,
+    /// It may be cut, and this shell command joins the outputs of the pieces, which it gets like a
+    /// reducer's input. It must be associative. It and the reducer begin each line with its key.
+    Merge(String),
+}
 
 /// How lines are grouped. By default it is by what comes before their first tab.
 #[derive(Clone, Debug)]
@@ -27,12 +40,21 @@ pub struct TextGrouping {
     pub reducers: Option<NonZeroU32>,
     /// A shell command that shortens grouped lines before the shuffle, zero or more times.
     pub combine: Option<String>,
+    /// Whether a key may be cut, so that several workers can share it.
+    pub contract: Contract,
 }
 
 impl Default for TextGrouping {
     fn default() -> TextGrouping {
         let key = Columns::first();
-        TextGrouping { key, order_by: None, sorted: false, reducers: None, combine: None }
+        TextGrouping {
+            key,
+            order_by: None,
+            sorted: false,
+            reducers: None,
+            combine: None,
+            contract: Contract::Whole,
+        }
     }
 }
 
@@ -40,23 +62,13 @@ impl Default for TextGrouping {
 #[must_use = "groups do nothing until they are written"]
 pub struct GroupedText {
     text: Text,
-    keying: Arc<Keying>,
-    reducers: Option<NonZeroU32>,
-    combiner: Option<Program>,
+    grouping: TextGrouping,
 }
 
 impl Text {
     /// Brings the lines of each key together.
     pub fn group(self, grouping: TextGrouping) -> GroupedText {
-        let TextGrouping { key, order_by, sorted, reducers, combine } = grouping;
-        let layout = match reducers {
-            _ if sorted => Layout::Sorted,
-            Some(_) => Layout::Partitioned,
-            None => Layout::Hashed,
-        };
-        let keying = Arc::new(Keying::new(key, order_by, layout, reducers));
-        let combiner = combine.map(|command| Program::new(Role::Combiner, &command));
-        GroupedText { text: self, keying, reducers, combiner }
+        GroupedText { text: self, grouping }
     }
 
     /// The text of some columns of each line, joined by tabs.
@@ -73,51 +85,110 @@ impl Text {
     }
 }
 
+/// What a reduce task does with its lines.
+enum Reducer {
+    Identity,
+    /// One process, and whether to start it even without input.
+    PerTask(Program, bool),
+    PerKey(Program),
+}
+
 impl GroupedText {
     /// The lines themselves.
     pub fn into_text(self) -> Text {
-        self.into_blocks(Ranging::ByLoad)
+        self.reduce(Reducer::Identity)
     }
 
     /// Passes the lines through a shell command. Each start of it gets many keys, and unless
     /// [`TextGrouping::reducers`] is set, it may be started any number of times.
     pub fn pipe(self, command: &str) -> Text {
-        let even_if_empty = self.reducers.is_some();
-        let program = Program::new(Role::Reducer, command);
-        self.into_blocks(Ranging::ForPrograms).pipe_as(program, even_if_empty)
+        let even_if_empty = self.grouping.reducers.is_some();
+        self.reduce(Reducer::PerTask(Program::new(Role::Reducer, command), even_if_empty))
     }
 
     /// Starts a shell command once for each key, with the key's columns in `$TRIMTAB_KEY`.
     pub fn pipe_per_key(self, command: &str) -> Text {
-        let (keying, program) = (self.keying.clone(), Program::new(Role::Reducer, command));
-        let shuffled = self.shuffle(Ranging::ForPrograms);
-        let run = move |attempt: &Attempt, sink: Sink<_>| per_key(attempt, &keying, &program, sink);
-        Text { blocks: shuffled.produce(run) }
+        self.reduce(Reducer::PerKey(Program::new(Role::Reducer, command)))
     }
 
-    fn into_blocks(self, ranging: Ranging) -> Text {
-        let keying = self.keying.clone();
-        let blocks = self.shuffle(ranging).produce(move |attempt, sink| {
-            let (merge, expected) = attempt.open_shuffle()?;
-            keying.blocks(attempt, merge, sink, |lines| attempt.progress(lines, expected))
-        });
-        Text { blocks }
-    }
-
-    fn shuffle(self, ranging: Ranging) -> Upstream {
-        let GroupedText { text, keying, reducers, combiner } = self;
-        let ranging = match reducers {
-            Some(count) if keying.layout == Layout::Sorted => {
-                Ranging::Exactly(count.get() as usize)
-            }
-            Some(count) => Ranging::Partitions(count.get()),
-            None => ranging,
+    fn reduce(self, reducer: Reducer) -> Text {
+        let TextGrouping { key, order_by, sorted, reducers, combine, contract } = self.grouping;
+        let layout = if sorted || reducers.is_some() { Layout::Sorted } else { Layout::Hashed };
+        let count = reducers.map(|count| count.get() as usize);
+        let ranging = match count {
+            Some(count) if sorted => Ranging::InOrder(count),
+            Some(count) => Ranging::Packed(count),
+            None if matches!(reducer, Reducer::Identity) => Ranging::ByLoad,
+            None => Ranging::ForPrograms,
         };
-        let (upstream, produce) = text.blocks.into_parts();
-        upstream.shuffle(ranging, move |attempt| match &combiner {
-            Some(combiner) => write_combined(attempt, &produce, &keying, combiner),
-            None => write(attempt, &produce, &keying),
-        })
+        let input =
+            ShuffleInput { layout, ranging, may_chop: !matches!(contract, Contract::Whole) };
+        let output_keying = Arc::new(Keying::new(key.at_line_start(), None, layout));
+        let keying = Arc::new(Keying::new(key, order_by, layout));
+        let combiner = combine.map(|command| Program::new(Role::Combiner, &command));
+
+        let ((upstream, produce), map_keying) = (self.text.blocks.into_parts(), keying.clone());
+        let shuffled = upstream.shuffle(input, move |attempt| match &combiner {
+            Some(combiner) => write_combined(attempt, &produce, &map_keying, combiner),
+            None => write(attempt, &produce, &map_keying),
+        });
+        let Contract::Merge(merger) = contract else {
+            let run =
+                move |attempt: &Attempt, sink: Sink<_>| reducer.run(attempt, &keying, |_| (), sink);
+            return Text { blocks: shuffled.produce(run) };
+        };
+        let ranging = count.map_or(Ranging::ByLoad, Ranging::InOrder);
+        let (merger, merge_keying) = (Program::new(Role::Merger, &merger), output_keying.clone());
+        let reduced =
+            shuffled.shuffle(ShuffleInput { layout, ranging, may_chop: false }, move |attempt| {
+                write_by_key(attempt, &output_keying, |given, sink| {
+                    reducer.run(attempt, &keying, |key| given.insert(key), sink)
+                })
+            });
+        let merge = move |attempt: &Attempt, sink: Sink<_>| {
+            merge_chopped(attempt, &merge_keying, &merger, sink)
+        };
+        Text { blocks: reduced.produce(merge) }
+    }
+}
+
+impl Reducer {
+    /// `on_key` hears of each key, at least once, before the program gets it.
+    fn run(
+        &self,
+        attempt: &Attempt,
+        keying: &Keying,
+        on_key: impl Fn(&[u8]),
+        sink: Sink<[u8]>,
+    ) -> Result<()> {
+        let (shuffle, group) = (attempt.open_shuffle()?, ProcessGroup::default());
+        let prefix_len = keying.layout.prefix_len();
+        let keep = |key: &[u8], _: &mut BlockBuilder, _: Sink<[u8]>| {
+            on_key(&key[prefix_len..]);
+            Ok(true)
+        };
+        match self {
+            Reducer::Identity => keying.blocks_with(attempt, shuffle, sink, keep),
+            Reducer::PerTask(program, even_if_empty) => {
+                program.pipe(attempt, &group, *even_if_empty, sink, |feed| {
+                    keying.blocks_with(attempt, shuffle, feed, keep)
+                })
+            }
+            Reducer::PerKey(program) => shuffle.for_each_key(keying.layout, |lines| {
+                let (key, mut first) = (lines.key().to_vec(), Vec::new());
+                on_key(&key);
+                keying.append_line(&key, lines.next_value()?.unwrap_or_default(), &mut first);
+                let shown = BString::from(keying.key.text(&first, &mut Vec::new())?);
+                program.for_key(shown)?.pipe(attempt, &group, true, sink, |feed| {
+                    let mut block = BlockBuilder::new(attempt);
+                    block.line(feed, |line| line.append(&mut first))?;
+                    while let Some(value) = lines.next_value()? {
+                        block.line(feed, |line| keying.append_line(&key, value, line))?;
+                    }
+                    block.flush(feed)
+                })
+            }),
+        }
     }
 }
 
@@ -134,7 +205,7 @@ fn write_block(
     keying: &Keying,
     writer: &mut ShuffleWriter,
 ) -> Result<()> {
-    keying.records(attempt, block, |partition, record| Ok(writer.push(partition, record)?))
+    keying.records(attempt, block, |record| Ok(writer.push(0, record)?))
 }
 
 /// The combiner's output is keyed and sorted afresh, so it may write its lines in any order.
@@ -149,18 +220,20 @@ fn write_combined(
     let mut buffer = SortBuffer::new(keying.layout, memory)?;
     let group = ProcessGroup::default();
     let combine = |buffer: &mut SortBuffer, writer: &mut ShuffleWriter| {
-        let merge = Merge::of([&Run::Memory(buffer.sort()?.0.into())], &KeyRange::default())?;
+        let merge = Merge::of([Run::Memory(buffer.sort()?.0.into())])?;
         let sink: Sink<[u8]> = &mut |block| write_block(attempt, block, keying, writer);
         combiner.pipe(attempt, &group, false, sink, |feed| {
-            keying.blocks(attempt, merge, feed, |_| Ok(()))
+            let mut block = BlockBuilder::new(attempt);
+            keying.append_all(merge, &mut block, feed)?;
+            block.flush(feed)
         })
     };
     produce(attempt, &mut |block| {
-        keying.records(attempt, block, |partition, record| {
-            if !buffer.push(partition, record) {
+        keying.records(attempt, block, |record| {
+            if !buffer.push(0, record) {
                 combine(&mut buffer, &mut writer)?;
-                if !buffer.push(partition, record) {
-                    writer.push(partition, record)?;
+                if !buffer.push(0, record) {
+                    writer.push(0, record)?;
                 }
             }
             Ok(())
@@ -168,25 +241,4 @@ fn write_combined(
     })?;
     combine(&mut buffer, &mut writer)?;
     Ok(writer.finish()?)
-}
-
-fn per_key(attempt: &Attempt, keying: &Keying, program: &Program, sink: Sink<[u8]>) -> Result<()> {
-    let (merge, expected) = attempt.open_shuffle()?;
-    let mut groups = Groups::new(merge, keying.layout)?;
-    let group = ProcessGroup::default();
-    let mut block = BlockBuilder::new(attempt);
-    while groups.next_key()? {
-        let (key, mut first) = (groups.key().to_vec(), Vec::new());
-        keying.append_line(&key, groups.next_value()?.unwrap_or_default(), &mut first);
-        let shown = BString::from(keying.key.text(&first, &mut Vec::new())?);
-        program.for_key(shown)?.pipe(attempt, &group, true, sink, |feed| {
-            block.line(feed, |line| line.append(&mut first))?;
-            while let Some(value) = groups.next_value()? {
-                block.line(feed, |line| keying.append_line(&key, value, line))?;
-            }
-            block.flush(feed)
-        })?;
-        attempt.progress(groups.records_read(), expected)?;
-    }
-    Ok(())
 }

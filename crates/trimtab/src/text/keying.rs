@@ -1,14 +1,13 @@
 //! Turns lines into shuffle records and back, unchanged.
 
-use std::num::NonZeroU32;
-
 use trimtab_shuffle::bytes::append;
-use trimtab_shuffle::{Layout, Merge, Record, stable_hash};
+use trimtab_shuffle::{Layout, Merge, Record};
 
 use super::{BlockBuilder, Columns, for_each_line};
 use crate::Result;
 use crate::attempt::Attempt;
 use crate::dataset::Sink;
+use crate::work::Shuffle;
 
 /// A blank line is no row, so it is not held to having the columns that a job names.
 const BLANK_LINES: &str = "blank lines skipped";
@@ -34,29 +33,22 @@ pub(super) struct Keying {
     pub key: Columns,
     pub layout: Layout,
     order: Option<Columns>,
-    partitions: Option<NonZeroU32>,
     /// The value is then the rest of the line, and otherwise all of it.
     key_is_line_start: bool,
 }
 
 impl Keying {
-    pub fn new(
-        key: Columns,
-        order: Option<Columns>,
-        layout: Layout,
-        reducers: Option<NonZeroU32>,
-    ) -> Keying {
-        let partitions = reducers.filter(|_| layout == Layout::Partitioned);
-        Keying { key_is_line_start: key.is_line_start(), key, layout, order, partitions }
+    pub fn new(key: Columns, order: Option<Columns>, layout: Layout) -> Keying {
+        Keying { key_is_line_start: key.is_line_start(), key, layout, order }
     }
 
-    /// Gives each line of a block to `push` as a partition and a record.
+    /// Gives each line of a block to `push` as a record.
     #[inline]
     pub fn records(
         &self,
         attempt: &Attempt,
         block: &[u8],
-        mut push: impl FnMut(u32, Record) -> Result<()>,
+        mut push: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
         let (mut key, mut order) = (Vec::new(), Vec::new());
         let skip_blank = self.order.iter().chain([&self.key]).any(Columns::needs_a_tab);
@@ -67,8 +59,7 @@ impl Keying {
                 None => &[],
             };
             let value = if self.key_is_line_start { &line[key.len()..] } else { line };
-            let partition = |count: NonZeroU32| (stable_hash(key) % u64::from(count.get())) as u32;
-            push(self.partitions.map_or(0, partition), Record { key, order, value })
+            push(Record { key, order, value })
         })
     }
 
@@ -81,23 +72,55 @@ impl Keying {
         append(out, value);
     }
 
-    /// Gives all lines of a merge to `sink` in blocks, and tells `progress` how many there have been.
-    pub fn blocks(
+    /// Appends all lines of a merge.
+    pub fn append_all(
+        &self,
+        mut merge: Merge,
+        block: &mut BlockBuilder,
+        sink: Sink<[u8]>,
+    ) -> Result<()> {
+        while merge.advance()? {
+            self.append_record(merge.record(), block, sink)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn append_record(
+        &self,
+        record: Record,
+        block: &mut BlockBuilder,
+        sink: Sink<[u8]>,
+    ) -> Result<()> {
+        let key = &record.key[self.layout.prefix_len()..];
+        block.line(sink, |line| self.append_line(key, record.value, line))
+    }
+
+    /// Gives a task's lines to `sink`, one claimed batch at a time. `keep` sees each line's key, with
+    /// its layout's prefix, and may append lines of its own.
+    pub fn blocks_with(
         &self,
         attempt: &Attempt,
-        mut merge: Merge,
+        mut shuffle: Shuffle,
         sink: Sink<[u8]>,
-        progress: impl Fn(u64) -> Result<()>,
+        mut keep: impl FnMut(&[u8], &mut BlockBuilder, Sink<[u8]>) -> Result<bool>,
     ) -> Result<()> {
-        let prefix_len = self.layout.prefix_len();
-        let (mut block, mut lines) = (BlockBuilder::new(attempt), 0);
-        while merge.advance()? {
-            let Record { key, value, .. } = merge.record();
-            lines += 1;
-            if block.line(sink, |line| self.append_line(&key[prefix_len..], value, line))? {
-                progress(lines)?;
+        let mut block = BlockBuilder::new(attempt);
+        for merge in shuffle.merges() {
+            let (mut merge, mut records) = merge?;
+            while !records.is_empty() && shuffle.claims.covers(records.start)? {
+                let batch_end = shuffle.claims.granted.min(records.end);
+                while records.start < batch_end && merge.advance()? {
+                    records.start += 1;
+                    let record = merge.record();
+                    if keep(record.key, &mut block, sink)? {
+                        self.append_record(record, &mut block, sink)?;
+                    }
+                }
+                assert_eq!(records.start, batch_end, "a slice knows how many records it has");
+                block.flush(sink)?;
             }
         }
-        block.flush(sink)
+        Ok(())
     }
 }

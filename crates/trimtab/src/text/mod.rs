@@ -3,6 +3,7 @@
 mod columns;
 mod grouped;
 mod keying;
+mod merging;
 mod number;
 mod scan;
 
@@ -15,9 +16,10 @@ use crate::attempt::Attempt;
 use crate::dataset::{Sink, Upstream};
 use crate::plan::{Destination, StageInput};
 use crate::program::{ProcessGroup, Program, Role};
+use crate::work::units;
 use crate::{BStr, Dataset, Error, Grouped, Plan, Result, panics};
 pub use columns::Columns;
-pub use grouped::{GroupedText, TextGrouping};
+pub use grouped::{Contract, GroupedText, TextGrouping};
 pub use scan::{fields, parse, words};
 
 /// A lazy sequence of lines. It is what `trimtab run` is made of.
@@ -36,8 +38,11 @@ pub struct Text {
 }
 
 impl Text {
-    pub(crate) fn read(inputs: Vec<PathBuf>) -> Text {
-        Text { blocks: Upstream::new(StageInput::Files(inputs)).produce(read_splits) }
+    pub(crate) fn read(paths: Vec<PathBuf>) -> Text {
+        Text {
+            blocks: Upstream::new(StageInput::Files { paths, has_programs: false })
+                .produce(read_splits),
+        }
     }
 
     /// Each line as a record, without its newline.
@@ -55,14 +60,11 @@ impl Text {
 
     /// Passes the lines through a shell command, which is started once for each task.
     pub fn pipe(self, command: &str) -> Text {
-        self.pipe_as(Program::new(Role::Mapper, command), false)
-    }
-
-    fn pipe_as(self, program: Program, even_if_empty: bool) -> Text {
+        let program = Program::new(Role::Mapper, command);
         let (upstream, produce) = self.blocks.into_parts();
-        let blocks = upstream.produce(move |attempt, sink| {
+        let blocks = upstream.with_programs().produce(move |attempt, sink| {
             let group = ProcessGroup::default();
-            program.pipe(attempt, &group, even_if_empty, sink, |feed| produce(attempt, feed))
+            program.pipe(attempt, &group, false, sink, |feed| produce(attempt, feed))
         });
         Text { blocks }
     }
@@ -87,7 +89,7 @@ impl<T: ?Sized + 'static> Dataset<T> {
         let (upstream, produce) = self.into_parts();
         let blocks = upstream.produce(move |attempt, sink| {
             let mut block = BlockBuilder::new(attempt);
-            produce(attempt, &mut |record| block.line(sink, |line| write(record, line)).map(drop))?;
+            produce(attempt, &mut |record| block.line(sink, |line| write(record, line)))?;
             block.flush(sink)
         });
         Text { blocks }
@@ -105,12 +107,12 @@ impl BlockBuilder {
         BlockBuilder { bytes: Vec::new(), size: attempt.workspace.budget.io_block() }
     }
 
-    /// Adds the line that `write` appends, and tells whether that sent a block to `sink`.
+    /// Adds the line that `write` appends, and gives the block to `sink` if it is full.
     #[inline(always)]
-    fn line(&mut self, sink: Sink<[u8]>, write: impl FnOnce(&mut Vec<u8>)) -> Result<bool> {
+    fn line(&mut self, sink: Sink<[u8]>, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         write(&mut self.bytes);
         self.bytes.push(b'\n');
-        if self.bytes.len() < self.size { Ok(false) } else { self.flush(sink).map(|()| true) }
+        if self.bytes.len() < self.size { Ok(()) } else { self.flush(sink) }
     }
 
     fn flush(&mut self, sink: Sink<[u8]>) -> Result<()> {
@@ -126,19 +128,27 @@ impl BlockBuilder {
 fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
     let workspace = &attempt.workspace;
     let mut buffer = LineBuffer::new(workspace.budget.io_block(), workspace.budget.record_limit());
-    let total = attempt.splits().iter().map(|split| split.size()).sum();
-    let mut done = 0;
-    for (index, split) in attempt.splits().iter().enumerate() {
+    let growing = &mut |held| workspace.make_room_for(held);
+    let (splits, mut claims) = attempt.open_splits();
+    let mut base = 0;
+    for (index, split) in splits.iter().enumerate() {
+        if !claims.covers(base)? {
+            break;
+        }
         let mut reader = SplitReader::open(split, &mut buffer)?;
         let mut lines = 0;
-        let growing = &mut |held| workspace.make_room_for(held);
-        while let Some((block, more)) = reader.next_block(growing)? {
+        loop {
+            // A refusal needs no action: the reader stops at the cut, and a compressed file has none.
+            claims.covers(base + reader.bytes_done())?;
+            workspace.check_cancelled()?;
+            let Some((block, more)) = reader.next_block(claims.granted - base, growing)? else {
+                break;
+            };
             attempt.read_to.set(Some((index, lines + more)));
             sink(block).map_err(|error| error.at(|line| split.place(lines + line)))?;
             lines += more;
-            attempt.progress(done + reader.bytes_done(), total)?;
         }
-        done += split.size();
+        base += units(split);
         attempt.tally.borrow_mut().lines_read += lines;
     }
     Ok(())

@@ -2,6 +2,7 @@
 //!
 //! A worker process is this same binary, so `main` registers every job and serves first.
 
+mod balancing;
 mod examples;
 mod failures;
 mod properties;
@@ -25,7 +26,7 @@ macro_rules! stories {
 use stories;
 
 fn jobs() -> Jobs {
-    [failures::jobs, properties::jobs, results::jobs, shapes::jobs, sharing::jobs]
+    [balancing::jobs, failures::jobs, properties::jobs, results::jobs, shapes::jobs, sharing::jobs]
         .iter()
         .fold(Jobs::default(), |jobs, add| add(jobs))
 }
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     let processes = ("processes", ExecutorKind::Processes);
     let both = &[threads, processes][..];
     let topics = [
+        ("balancing", balancing::STORIES, both),
         ("examples", examples::STORIES, both),
         ("failures", failures::STORIES, both),
         ("failures", failures::CRASHES, &[processes]),

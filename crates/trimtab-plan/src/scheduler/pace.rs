@@ -1,0 +1,41 @@
+//! How fast an attempt has been going lately. Its average says little: cost hides in some keys.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Reading;
+
+const RECENT: Duration = Duration::from_millis(250);
+
+pub(super) struct Pace {
+    /// When the amount done changed, and to what. Never empty.
+    changes: VecDeque<(Duration, u64)>,
+    pub reading: Reading,
+}
+
+impl Pace {
+    pub fn new(started: Duration) -> Pace {
+        Pace { changes: [(started, 0)].into(), reading: Reading::default() }
+    }
+
+    pub fn observe(&mut self, reading: Reading, now: Duration) {
+        if reading.done != self.reading.done {
+            self.changes.push_back((now, reading.done));
+        }
+        while self.changes.len() > 2 && self.changes[1].0 + RECENT < now {
+            self.changes.pop_front();
+        }
+        self.reading = reading;
+    }
+
+    /// Units per second. It falls for as long as nothing gets done.
+    pub fn rate(&self, now: Duration) -> f64 {
+        let (since, done_then) = self.changes[0];
+        let elapsed = now.saturating_sub(since).as_secs_f64().max(1e-3);
+        (self.reading.done.saturating_sub(done_then)).max(1) as f64 / elapsed
+    }
+
+    pub fn seconds_left(&self, now: Duration) -> f64 {
+        self.reading.left as f64 / self.rate(now)
+    }
+}

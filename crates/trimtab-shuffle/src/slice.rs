@@ -1,0 +1,121 @@
+//! A range of a shuffle, counted in records, so that it can be read and cut anywhere.
+
+use std::ops::Range;
+
+use trimtab_plan::{KeyRange, Position};
+
+use crate::{Merge, Result, Run, Workspace};
+
+/// The records of a [`KeyRange`] in the runs of a shuffle.
+pub struct Slice {
+    runs: Vec<Run>,
+    /// In each run, the records of all keys that the range touches.
+    starts: Vec<u64>,
+    ends: Vec<u64>,
+    /// The first key's records in each run, if the range starts inside it.
+    first_key_ends: Vec<u64>,
+    /// Which of those records, counted in merged order, the range holds.
+    inside: Range<u64>,
+}
+
+fn sum(ranks: &[u64]) -> u64 {
+    ranks.iter().sum()
+}
+
+fn ranks(runs: &[Run], key: &[u8]) -> Result<Vec<u64>> {
+    runs.iter().map(|run| run.rank(key)).collect()
+}
+
+/// In each run, where the position's key starts, and where the records that it touches end.
+/// And how many records of all runs lie before it.
+fn bounds(runs: &[Run], position: &Position) -> Result<(Vec<u64>, Vec<u64>, u64)> {
+    let starts = ranks(runs, &position.key)?;
+    let ends = match position.rank {
+        0 => starts.clone(),
+        _ => ranks(runs, &Position::after(&position.key).key)?,
+    };
+    let before = sum(&ends).min(sum(&starts).saturating_add(position.rank));
+    Ok((starts, ends, before))
+}
+
+impl Slice {
+    /// Finds `range` in `runs`, which are in input order.
+    pub fn new(runs: Vec<Run>, range: &KeyRange) -> Result<Slice> {
+        let (starts, first_key_ends, start) = bounds(&runs, &range.start)?;
+        let (ends, end) = match &range.end {
+            Some(end) => bounds(&runs, end).map(|(_, ends, end)| (ends, end))?,
+            None => (runs.iter().map(Run::records).collect(), runs.iter().map(Run::records).sum()),
+        };
+        Ok(Slice { runs, starts, ends, first_key_ends, inside: start..end })
+    }
+
+    /// How many records it holds.
+    pub fn records(&self) -> u64 {
+        self.inside.end - self.inside.start
+    }
+
+    /// Starts at its first record. The merge may run on past [`Slice::records`], to the end of the
+    /// last key.
+    pub fn open(&self, workspace: &Workspace) -> Result<Merge> {
+        let mut starts = self.starts.clone();
+        let mut skipped = self.inside.start - sum(&starts);
+        // Without a value order, a key's records come run by run, so skipping them reads nothing.
+        if !self.runs.iter().any(Run::has_orders) {
+            for (start, end) in starts.iter_mut().zip(&self.first_key_ends) {
+                let here = skipped.min(end - *start);
+                (*start, skipped) = (*start + here, skipped - here);
+            }
+        }
+        let records = starts.into_iter().zip(&self.ends).map(|(start, &end)| start..end);
+        let mut merge = Merge::open(self.runs.iter().cloned().zip(records), workspace)?;
+        for _ in 0..skipped {
+            workspace.check_cancelled()?;
+            merge.advance()?;
+        }
+        Ok(merge)
+    }
+
+    /// A cut within `allowed` and near `wanted`, both counted in the slice's records: how many lie
+    /// before it, and its position. Without `may_chop` it falls between keys.
+    pub fn cut(
+        &self,
+        allowed: Range<u64>,
+        wanted: u64,
+        may_chop: bool,
+    ) -> Result<Option<(u64, Position)>> {
+        if !allowed.contains(&wanted) || wanted >= self.records() {
+            return Ok(None);
+        }
+        let near_enough = (wanted - allowed.start).min(allowed.end - wanted) / 16;
+        let target = self.inside.start + wanted;
+        // The wanted record lies between `lows` and `highs`. Each round looks at the key that stands
+        // as far into the longest run as the target stands into all of them.
+        let (mut lows, mut highs) = (self.starts.clone(), self.ends.clone());
+        loop {
+            let longest = (0..lows.len()).max_by_key(|&run| highs[run] - lows[run]).unwrap_or(0);
+            let into = u128::from(target - sum(&lows)) * u128::from(highs[longest] - lows[longest]);
+            let into = (into / u128::from(sum(&highs) - sum(&lows))) as u64;
+            let key = self.runs[longest].key_at(lows[longest] + into)?;
+            let (starts, ends, _) = bounds(&self.runs, &Position { key: key.clone(), rank: 1 })?;
+            let records = sum(&starts)..sum(&ends);
+            if records.contains(&target) && may_chop {
+                return Ok(Some((wanted, Position { key, rank: target - records.start })));
+            }
+            let edges =
+                [(records.start, Position::before(&key[..])), (records.end, Position::after(&key))];
+            let nearest = edges
+                .into_iter()
+                .filter_map(|(before, position)| {
+                    Some((before.checked_sub(self.inside.start)?, position))
+                })
+                .filter(|(before, _)| allowed.contains(before))
+                .min_by_key(|(before, _)| before.abs_diff(wanted));
+            let is_near =
+                nearest.as_ref().is_some_and(|(before, _)| before.abs_diff(wanted) <= near_enough);
+            if is_near || records.contains(&target) {
+                return Ok(nearest);
+            }
+            if target < records.start { highs = starts } else { lows = ends }
+        }
+    }
+}

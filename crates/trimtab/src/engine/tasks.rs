@@ -1,0 +1,89 @@
+//! Cuts a stage into its first tasks.
+
+use trimtab_io::{InputFile, Split};
+use trimtab_plan::scheduler::Weight;
+use trimtab_plan::{Cutting, Histogram, Share};
+use trimtab_shuffle::Layout;
+
+use crate::plan::{Ranging, ShuffleInput};
+use crate::work::{Work, units};
+use crate::{Balance, JobOptions};
+
+/// Less than this is not worth a task of its own, in bytes of input.
+const SMALLEST_MAP_TASK: u64 = 32 << 10;
+/// The same for a shuffle, by weight.
+const SMALLEST_REDUCE_TASK: u64 = 256 << 10;
+/// More than this is too much to do again after a failure.
+const LARGEST_MAP_TASK: u64 = 2 << 30;
+/// The cost of a whole stage, as the scheduler sees it. A cost model has no unit.
+const STAGE_WEIGHT: f64 = 1e12;
+
+/// A stage's first tasks in the order of their output.
+pub(super) struct Tasks {
+    pub tasks: Vec<(Work, Weight)>,
+    /// What the accepted attempts must add up to.
+    pub units: u64,
+    pub may_steal: bool,
+}
+
+/// One for each slot if possible: fewer tasks combine better, and leave fewer runs to merge.
+///
+/// Small inputs get one task and rely on stealing, except for programs: some read all their input
+/// before they work on it, and then there is nothing to steal.
+pub(super) fn map_task_count(files: &[InputFile], slots: usize, has_programs: bool) -> usize {
+    let bytes: u64 = files.iter().filter_map(|file| file.size).sum();
+    let slots = slots as u64;
+    let worth = if has_programs { bytes } else { bytes / SMALLEST_MAP_TASK };
+    let most = slots * bytes.div_ceil(slots * LARGEST_MAP_TASK).max(1);
+    worth.max(files.len() as u64).clamp(1, most) as usize
+}
+
+pub(super) fn map_tasks(mut splits: Vec<Vec<Split>>, options: &JobOptions) -> Tasks {
+    // An empty input still gives an output with a part.
+    splits.resize(splits.len().max(1), Vec::new());
+    let task = |splits: Vec<Split>| {
+        let weight = Weight { indivisible: 0, total: splits.iter().map(units).sum() };
+        (Work::Splits(splits.into()), weight)
+    };
+    let tasks: Vec<_> = splits.into_iter().map(task).collect();
+    let units = tasks.iter().map(|(_, weight)| weight.total).sum();
+    Tasks { tasks, units, may_steal: options.balance == Balance::Steal }
+}
+
+pub(super) fn reduce_tasks(
+    input: ShuffleInput,
+    histogram: &Histogram,
+    slots: usize,
+    options: &JobOptions,
+) -> Tasks {
+    let may_chop = input.may_chop && options.balance >= Balance::Chop;
+    let may_steal = options.balance == Balance::Steal && !input.ranging.is_fixed();
+    let cutting = Cutting::new(histogram, &options.cost.unwrap_or_default(), may_chop);
+    let slots = match input.ranging {
+        Ranging::ByLoad if may_steal => {
+            slots.min((histogram.total().weight() / SMALLEST_REDUCE_TASK).max(1) as usize)
+        }
+        _ => slots,
+    };
+    let shares = match input.ranging {
+        Ranging::Partitions(count) => cutting.at((1..count).map(Layout::prefix_start)),
+        Ranging::Packed(count) => cutting.packed(count),
+        Ranging::InOrder(count) => cutting.exactly_in_order(count),
+        _ if options.balance == Balance::Hash && input.layout == Layout::Hashed => {
+            let prefix = |task| ((task << u32::BITS) / slots as u64) as u32;
+            cutting.at((1..slots as u64).map(prefix).map(Layout::prefix_start))
+        }
+        _ if may_steal => cutting.for_stealing(slots),
+        _ => cutting.in_order(slots),
+    };
+    let scale = STAGE_WEIGHT / shares.iter().map(|share| share.cost).sum::<f64>();
+    let task = |Share { ranges, cost, indivisible }| {
+        let [indivisible, total] = [indivisible, cost].map(|cost| (cost * scale) as u64);
+        (Work::Keys { ranges, may_chop }, Weight { indivisible, total })
+    };
+    Tasks {
+        tasks: shares.into_iter().map(task).collect(),
+        units: histogram.total().records,
+        may_steal,
+    }
+}
