@@ -14,9 +14,10 @@ fn main() -> ExitCode {
             pairs.emit(user, trimtab::parse::<i64>(time)?);
             Ok(())
         });
-        let sessions = users.order_by(|time| *time).reduce(|user, times, out| {
-            let mut start = times.next().unwrap_or_default();
-            let (mut previous, mut sessions, mut longest) = (start, 1u64, 0);
+        let sessions = users.reduce(|user, times, out| {
+            let mut times: Vec<i64> = times.collect();
+            times.sort_unstable();
+            let (mut start, mut previous, mut sessions, mut longest) = (times[0], times[0], 1, 0);
             for time in times {
                 if time - previous > GAP {
                     (sessions, start) = (sessions + 1, time);

@@ -6,10 +6,10 @@
 use std::hash::{BuildHasher, RandomState};
 
 use crate::bytes::{array, short_bytes};
-use crate::machine::{prefer_huge_pages, prefetch};
+use crate::machine::{prefetch, prepare};
 
 const BATCH: usize = 256;
-const FEWEST_SLOTS: usize = 4 * BATCH;
+const FEWEST_SLOTS: usize = 8 * BATCH;
 /// A batch ends early once its long keys take this many bytes.
 const BATCH_KEY_BYTES: usize = 8 << 10;
 const SPARSE_BYTES: usize = 16 << 20;
@@ -183,18 +183,20 @@ impl<V> CombineTable<V> {
         // Fewer collisions mean fewer mispredicted branches, which is worth a few megabytes.
         let is_crowded = slot_bytes < SPARSE_BYTES && self.filled > self.slots.len() / 8;
         if can_grow && (is_full || is_crowded) {
-            self.grow();
+            // Each step touches fresh memory, so a small table takes few of them.
+            let can_leap = slot_bytes <= SPARSE_BYTES && used + 4 * slot_bytes <= self.limit;
+            self.grow(if can_leap { 2 } else { 1 });
             return true;
         }
         !is_full && used <= self.limit.max(slot_bytes + self.limit / 2)
     }
 
     #[cold]
-    fn grow(&mut self) {
-        let doubled = empty_slots(2 * self.slots.len());
-        self.shift -= 1;
+    fn grow(&mut self, doublings: u32) {
+        let larger = empty_slots(self.slots.len() << doublings);
+        self.shift -= doublings;
         for (name, value) in
-            std::mem::replace(&mut self.slots, doubled).into_iter().flat_map(|slot| slot.0)
+            std::mem::replace(&mut self.slots, larger).into_iter().flat_map(|slot| slot.0)
         {
             let hash = if name.is_long() { name.0 } else { self.hash(name) };
             let mut index = (hash >> self.shift) as usize;
@@ -219,7 +221,7 @@ impl<V> CombineTable<V> {
 
 fn empty_slots<T>(count: usize) -> Vec<Slot<T>> {
     let mut slots = Vec::with_capacity(count);
-    prefer_huge_pages(slots.spare_capacity_mut());
+    prepare(slots.spare_capacity_mut());
     slots.resize_with(count, || Slot(None));
     slots
 }

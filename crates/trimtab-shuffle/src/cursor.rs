@@ -8,7 +8,7 @@ use crate::record::{Header, Spans, window};
 use crate::{MemoryRun, Record, Result, Run, RunFile};
 
 /// Far enough to hide a miss in main memory.
-const PREFETCH_DISTANCE: usize = 12;
+const PREFETCH_DISTANCE: usize = 24;
 
 enum Source {
     Memory { run: Arc<MemoryRun>, records: Range<usize> },
@@ -98,8 +98,11 @@ impl Cursor {
                     // The next record is likely to be as long as this one.
                     let size = self.spans.end - self.spans.key;
                     prefetch(&run.arena, at);
-                    prefetch(&run.arena, at + size.min(64));
-                    prefetch(&run.arena, at + size.min(128));
+                    if size > 32 {
+                        prefetch(&run.arena, at + 64);
+                        prefetch(&run.arena, at + size.min(128));
+                    }
+                    prefetch(&run.positions, index + 16 * PREFETCH_DISTANCE);
                 }
                 let (at, repeats_key) = MemoryRun::unpack(run.positions[index]);
                 (self.spans, self.repeats_key) = (Spans::read(&run.arena, at), repeats_key);

@@ -53,7 +53,13 @@ impl Groups {
     /// The current key, as it was written.
     #[inline]
     pub fn key(&self) -> &[u8] {
-        self.key.get(self.prefix_len..self.key.len().saturating_sub(PADDING)).unwrap_or_default()
+        &self.shuffled_key()[self.prefix_len..]
+    }
+
+    /// The current key, with its layout's prefix.
+    #[inline]
+    pub fn shuffled_key(&self) -> &[u8] {
+        &self.key[..self.key.len() - PADDING]
     }
 
     /// The current key's next value.

@@ -1,6 +1,8 @@
 //! Hints to the processor and the kernel. None of them changes a result.
 #![allow(unsafe_code)]
 
+use rustix::mm::{Advice, madvise};
+
 /// Starts to load the cache line at `index`, which may be out of bounds.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T], index: usize) {
@@ -13,22 +15,35 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     }
 }
 
-/// Asks for huge pages, which spare most page faults and TLB misses in a large buffer.
+/// A buffer gets ordinary pages up to this size, and huge pages beyond.
+///
+/// Huge pages spare most faults and TLB misses. But a virtual machine hands its free huge pages back
+/// to its host, and then they cost five times as much as ordinary pages, of which it keeps a stock.
+pub const ORDINARY_PAGES: usize = 128 << 20;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Readies memory that is about to be filled, so that it does not fault page by page.
+pub fn prepare<T>(items: &mut [T]) {
+    match size_of_val(items) {
+        ..HUGE_PAGE => {}
+        HUGE_PAGE..=ORDINARY_PAGES => advise(items, Advice::LinuxPopulateWrite),
+        _ => prefer_huge_pages(items),
+    }
+}
+
+/// Asks for huge pages, as they are touched.
 pub fn prefer_huge_pages<T>(items: &mut [T]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let start = items.as_mut_ptr().cast::<u8>();
-    let skipped = start.align_offset(HUGE_PAGE);
-    let length = size_of_val(items).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    advise(items, Advice::LinuxHugepage);
+}
+
+fn advise<T>(items: &mut [T], advice: Advice) {
+    let (start, page) = (items.as_mut_ptr().cast::<u8>(), rustix::param::page_size());
+    let skipped = start.align_offset(page);
+    let length = size_of_val(items).saturating_sub(skipped) / page * page;
     if length > 0 {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range lies within `items`, and this advice leaves its contents as they are.
-        let _ = unsafe {
-            rustix::mm::madvise(
-                start.add(skipped).cast(),
-                length,
-                rustix::mm::Advice::LinuxHugepage,
-            )
-        };
+        // SAFETY: the range lies within `items`, and neither advice given here changes its contents.
+        let _ = unsafe { madvise(start.add(skipped).cast(), length, advice) };
     }
 }
 
@@ -36,6 +51,7 @@ pub fn prefer_huge_pages<T>(items: &mut [T]) {
 fn hints_leave_memory_as_it_is() {
     for length in [0, 1, 5 << 20] {
         let mut bytes = vec![7u8; length];
+        prepare(&mut bytes);
         prefer_huge_pages(&mut bytes);
         prefetch(&bytes, usize::MAX / 2);
         assert!(bytes.iter().all(|&byte| byte == 7));

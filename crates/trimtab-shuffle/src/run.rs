@@ -35,12 +35,16 @@ impl Run {
 
     /// How many records have a lesser key.
     pub(crate) fn rank(&self, key: &[u8]) -> Result<u64> {
-        let mut rank = match self {
+        let ranks = match self {
             _ if key.is_empty() => return Ok(0),
             Run::Memory(run) => return Ok(run.rank(key) as u64),
-            Run::File(file) => file.records_surely_before(key)?,
+            Run::File(file) => file.ranks_around(key)?,
         };
-        let mut cursor = Cursor::open(self, rank..self.records())?;
+        let mut rank = ranks.start;
+        if ranks.is_empty() {
+            return Ok(rank);
+        }
+        let mut cursor = Cursor::open(self, ranks)?;
         while cursor.advance()? && cursor.record().key < key {
             rank += 1;
         }

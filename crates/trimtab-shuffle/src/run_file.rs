@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::hash::Hasher;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -103,16 +104,24 @@ impl RunFile {
         self.search(|_, block| Ok(block.rank <= record))
     }
 
-    /// The rank of the last block that starts with a key less than `key`.
-    pub(crate) fn records_surely_before(&self, key: &[u8]) -> Result<u64> {
+    /// The ranks between which that of `key` lies. A block of one record, which may be huge, is
+    /// decided by its first bytes.
+    pub(crate) fn ranks_around(&self, key: &[u8]) -> Result<Range<u64>> {
         let mut start = vec![0; Header::MOST_BYTES + key.len()];
-        let found = self.search(|file, block| {
+        let mut is_early = |file: &File, block: &Block| {
             let read = block.length.min(start.len());
             file.read_exact_at(&mut start[..read], block.offset)?;
             let (header, at) = Header::read(&start, 0);
             Ok(start[at..at + header.key_code.saturating_sub(1).min(key.len())] < *key)
-        });
-        Ok(found?.1)
+        };
+        let (number, rank) = self.search(&mut is_early)?;
+        self.with_file(|file| {
+            if !is_early(file, &self.locate(file, number)?)? {
+                return Ok(rank..rank);
+            }
+            let is_last = number + 1 == self.blocks;
+            Ok(rank + 1..if is_last { self.records } else { self.locate(file, number + 1)?.rank })
+        })
     }
 
     /// Frees the disk early. Whatever stays goes with the attempt's folder.

@@ -73,8 +73,9 @@ pub(crate) struct Sorter {
 impl Sorter {
     /// Sorts new entries and marks repeated keys. `ordered` says whether any record has an order.
     pub fn sort(&mut self, arena: &[u8], entries: &mut [Entry], ordered: bool) {
-        if self.spare.len() < entries.len() {
-            self.spare = vec![Entry::default(); entries.len()];
+        if self.spare.capacity() < entries.len() {
+            self.spare.clear();
+            self.spare.reserve_exact(entries.len());
         }
         self.pending.push(Pending { entries: 0..entries.len(), part: Part::Key, depth: 0 });
         while let Some(Pending { entries: range, part, depth }) = self.pending.pop() {
@@ -156,7 +157,7 @@ fn first_difference(arena: &[u8], tied: &[Entry], part: Part, depth: usize) -> O
 const INSERTION_SORT_LIMIT: usize = 24;
 
 /// A stable radix sort from the top: it spreads the span of windows over about one bin per entry.
-fn sort_by_window(entries: &mut [Entry], spare: &mut [Entry], counts: &mut Vec<u32>) {
+fn sort_by_window(entries: &mut [Entry], spare: &mut Vec<Entry>, counts: &mut Vec<u32>) {
     if entries.len() <= INSERTION_SORT_LIMIT {
         return insertion_sort(entries);
     }
@@ -181,9 +182,9 @@ fn sort_by_window(entries: &mut [Entry], spare: &mut [Entry], counts: &mut Vec<u
         fullest = fullest.max(*count);
         total += std::mem::replace(count, total);
     }
-    let spare_part = &mut spare[..entries.len()];
-    spare_part.copy_from_slice(entries);
-    for entry in spare_part.iter() {
+    spare.clear();
+    spare.extend_from_slice(entries);
+    for entry in spare.iter() {
         let next = &mut bins[bin(entry)];
         entries[*next as usize] = *entry;
         *next += 1;

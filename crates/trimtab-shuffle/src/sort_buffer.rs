@@ -10,7 +10,7 @@ use memmap2::{MmapMut, MmapOptions};
 use trimtab_plan::{Load, Mark};
 
 use crate::bytes::put;
-use crate::machine::{prefer_huge_pages, prefetch};
+use crate::machine::{ORDINARY_PAGES, prefer_huge_pages, prefetch, prepare};
 use crate::marks::Marker;
 use crate::record::{Header, PADDING, Spans};
 use crate::router::Router;
@@ -24,6 +24,8 @@ const EXTENT: usize = 4 << 10;
 const MOST_BUCKET_BITS: u32 = 9;
 /// Up to here there is one bucket: small inputs touch little memory, and the rest give a sample.
 const SAMPLE_BYTES: usize = 512 << 10;
+/// The arena is made ready this much at a time.
+const READY_STEP: usize = 2 << 20;
 const MARKS_PER_RUN: u64 = 2048;
 
 #[derive(Clone, Copy, Default)]
@@ -56,7 +58,7 @@ impl SortBuffer {
         let limit = limit.min(LARGEST_ARENA);
         let arena = MmapOptions::new().len(limit + PADDING).no_reserve_swap().map_anon();
         let mut arena = arena.map_err(Error::Memory)?;
-        prefer_huge_pages(arena.get_mut(SAMPLE_BYTES..limit).unwrap_or_default());
+        prefer_huge_pages(arena.get_mut(ORDINARY_PAGES..limit).unwrap_or_default());
         Ok(SortBuffer {
             layout,
             limit,
@@ -137,6 +139,10 @@ impl SortBuffer {
         self.full_extents[index].push(bucket.start..bucket.next);
         let start = self.used as u32;
         self.used += length;
+        let ready = (start as usize).next_multiple_of(READY_STEP).max(READY_STEP);
+        if ready < self.used && ready + READY_STEP <= self.limit.min(ORDINARY_PAGES) {
+            prepare(&mut self.arena[ready..ready + READY_STEP]);
+        }
         *bucket = Bucket { start, next: start, end: self.used as u32, records: bucket.records };
         Some(index)
     }
@@ -183,8 +189,9 @@ impl SortBuffer {
         let (records, bytes) = (self.records as u64, self.used as u64);
         let mut marker = Marker::new(Load { keys: 0, records, bytes }.weight() / MARKS_PER_RUN);
         let mut positions: Vec<u32> = Vec::with_capacity(self.records);
-        prefer_huge_pages(positions.spare_capacity_mut());
+        prepare(positions.spare_capacity_mut());
         let mut entries: Vec<Entry> = Vec::with_capacity(self.most_in_a_bucket as usize);
+        prepare(entries.spare_capacity_mut());
         let mut sorter = Sorter::default();
         for bucket in 0..self.buckets.len() {
             entries.clear();
@@ -198,10 +205,14 @@ impl SortBuffer {
             }
             sorter.sort(arena, &mut entries, self.has_orders);
             positions.extend(entries.iter().map(|e| MemoryRun::position(e.at, e.repeats_key())));
-            for group in entries.chunk_by(|_, next| next.repeats_key()) {
-                let bytes = group.iter().map(|entry| entry.bytes()).sum();
-                let key = || Spans::read(arena, group[0].at as usize).key(arena);
-                marker.add(Load { keys: 1, records: group.len() as u64, bytes }, key);
+            let (mut first, mut bytes) = (0, 0);
+            for (index, entry) in entries.iter().enumerate() {
+                bytes += entry.bytes();
+                if !entries.get(index + 1).is_some_and(|next| next.repeats_key()) {
+                    let key = || Spans::read(arena, entry.at as usize).key(arena);
+                    marker.add(Load { keys: 1, records: (index + 1 - first) as u64, bytes }, key);
+                    (first, bytes) = (index + 1, 0);
+                }
             }
         }
         let full = std::mem::replace(self, SortBuffer::new(self.layout, self.limit)?);

@@ -47,6 +47,8 @@ pub(crate) enum Ranging {
     ByLoad,
     /// Like `ByLoad`, but every slot starts with a task: see `map_task_count`.
     ForPrograms,
+    /// Like `ByLoad`, but never stolen from: a task merges its chopped keys before it reads on.
+    ForMerging,
     /// Into this many of about equal load, in the shuffle's order.
     InOrder(usize),
     /// Into this many of about equal load, with heavy keys wherever they fit best.
@@ -58,7 +60,7 @@ pub(crate) enum Ranging {
 impl Ranging {
     /// Whether the job relies on the number of tasks, so that none may be stolen from or left out.
     pub fn is_fixed(self) -> bool {
-        !matches!(self, Ranging::ByLoad | Ranging::ForPrograms)
+        !matches!(self, Ranging::ByLoad | Ranging::ForPrograms | Ranging::ForMerging)
     }
 }
 

@@ -140,16 +140,19 @@ pub(crate) struct Group<'a> {
 impl Group<'_> {
     #[inline]
     fn next_key(&mut self) -> Result<bool> {
-        if self.is_over || !self.groups.next_key()? {
-            return Ok(false);
-        }
+        let has_key = !self.is_over && self.groups.next_key()?;
         let next = self.records.start + self.groups.records_read();
-        Ok(next < self.records.end && self.claims.covers(next)?)
+        Ok(self.claims.covers(next.min(self.records.end))? && has_key && next < self.records.end)
     }
 
     #[inline]
     pub fn key(&self) -> &[u8] {
         self.groups.key()
+    }
+
+    /// The key with its layout's prefix.
+    pub fn shuffled_key(&self) -> &[u8] {
+        self.groups.shuffled_key()
     }
 
     #[inline(always)]

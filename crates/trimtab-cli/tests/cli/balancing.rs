@@ -64,6 +64,14 @@ fn a_merged_key_may_be_any_typed_columns() {
 }
 
 #[test]
+fn all_pieces_of_a_key_get_the_same_spelling_of_it() {
+    let sandbox = Sandbox::with_input("1\n".to_owned() + &"1.0\n".repeat(999));
+    let job = "--key 1:float --per-key --chop concat --workers 4 --reduce 'echo $TRIMTAB_KEY'";
+    let names = String::from_utf8(run(&sandbox, job).0).unwrap();
+    assert!(names.lines().count() > 1 && names.lines().all(|name| name == "1"), "{names}");
+}
+
+#[test]
 fn with_merge_a_line_that_does_not_begin_with_its_key_fails_the_job() {
     let sandbox = skewed(600);
     let job = |reduce, merge| {

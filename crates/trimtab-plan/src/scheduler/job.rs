@@ -25,8 +25,8 @@ enum Planning {
 #[derive(Default)]
 pub(super) struct Stage {
     pub may_steal: bool,
-    /// The least time that any of its attempts took to get going.
-    pub warm_up: Option<Duration>,
+    /// The least and the most time that its attempts have taken to get going.
+    pub warm_ups: Option<(Duration, Duration)>,
     /// The units per second of its accepted attempts, ascending.
     rates: Vec<f64>,
     planning: Planning,
@@ -46,7 +46,10 @@ impl Stage {
     }
 
     pub fn note_warm_up(&mut self, warm_up: Option<Duration>) {
-        self.warm_up = self.warm_up.into_iter().chain(warm_up).min();
+        if let Some(new) = warm_up {
+            let (least, most) = self.warm_ups.unwrap_or((new, new));
+            self.warm_ups = Some((least.min(new), most.max(new)));
+        }
     }
 
     pub fn add_task(&mut self, weight: Weight) {

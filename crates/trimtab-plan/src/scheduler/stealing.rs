@@ -71,16 +71,15 @@ impl Scheduler {
         let stage =
             self.jobs.iter().find(|job| job.id() == running.task.job)?.stage(running.task.stage);
         // An attempt that is still starting up is not slow, and a thief would have to start up too.
-        let patience = match running.pace.reading.warm_up {
-            Some(own) => own,
-            None => 2 * stage.warm_up.unwrap_or(FIRST_WARM_UP),
-        };
+        let (least, most) = stage.warm_ups.unwrap_or((Duration::ZERO, FIRST_WARM_UP));
+        let own = running.pace.reading.warm_up;
+        let patience = own.unwrap_or(2 * most);
         let is_ripe = now >= running.since + patience + TOO_YOUNG
             && running.refused_at.is_none_or(|refused| now >= refused + REFUSAL);
         (stage.may_steal && is_ripe && !running.has_twin).then(|| Victim {
             attempt,
             seconds_left: running.pace.seconds_left(now),
-            smallest_piece: SMALLEST_PIECE + stage.warm_up.unwrap_or_default().as_secs_f64(),
+            smallest_piece: SMALLEST_PIECE + least.as_secs_f64(),
             thieves: u32::from(running.is_being_cut),
             is_being_cut: running.is_being_cut,
         })

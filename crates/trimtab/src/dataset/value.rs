@@ -26,7 +26,7 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
 
     #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.0.extend_from_slice(bytes);
+        trimtab_shuffle::bytes::append(self.0, bytes);
         Ok(())
     }
 

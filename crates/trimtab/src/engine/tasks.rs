@@ -57,10 +57,11 @@ pub(super) fn reduce_tasks(
     options: &JobOptions,
 ) -> Tasks {
     let may_chop = input.may_chop && options.balance >= Balance::Chop;
-    let may_steal = options.balance == Balance::Steal && !input.ranging.is_fixed();
+    let may_steal = options.balance == Balance::Steal
+        && matches!(input.ranging, Ranging::ByLoad | Ranging::ForPrograms);
     let cutting = Cutting::new(histogram, &options.cost.unwrap_or_default(), may_chop);
     let slots = match input.ranging {
-        Ranging::ByLoad if may_steal => {
+        Ranging::ByLoad | Ranging::ForMerging if options.balance == Balance::Steal => {
             slots.min((histogram.total().weight() / SMALLEST_REDUCE_TASK).max(1) as usize)
         }
         _ => slots,

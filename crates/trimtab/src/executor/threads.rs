@@ -111,7 +111,10 @@ impl Executor for Threads {
 
     fn discard(&mut self, attempt: AttemptId) {
         let runs = self.0.state().outputs.remove(&attempt);
-        drop(runs);
+        if runs.is_some() {
+            // Unmapping takes milliseconds per run, in which no job would be scheduled.
+            drop(std::thread::Builder::new().spawn(move || drop(runs)));
+        }
         remove_files_of(attempt, &self.0.scratch);
     }
 }

@@ -24,6 +24,10 @@ const PATIENCE: Duration = Duration::from_millis(20);
 /// A pipe of one page is ready for writing only when it is empty.
 const SMALLEST_PIPE: usize = 4 << 10;
 const LARGEST_PIPE: usize = 256 << 10;
+/// A program that is given this much at once is fast, and gets the largest pipes.
+const FAST_BATCH: usize = 16 << 10;
+const READ_SIZE: usize = 64 << 10;
+const NAP: Duration = Duration::from_millis(1);
 
 pub(super) struct Child<'a> {
     program: &'a Program,
@@ -34,6 +38,7 @@ pub(super) struct Child<'a> {
     stderr: Stderr,
     /// The capacity that we last gave its standard input.
     pipe_size: usize,
+    has_large_pipes: bool,
     is_finished: bool,
 }
 
@@ -48,10 +53,18 @@ impl<'a> Child<'a> {
         let process =
             group.spawn(&mut shell).map_err(|cause| Error::System("start bash", cause))?;
         let budget = attempt.workspace.budget;
-        let output = LineBuffer::new(budget.io_block().min(64 << 10), budget.record_limit());
+        let output = LineBuffer::new(budget.io_block().min(READ_SIZE), budget.record_limit());
         let stderr = Stderr::default();
-        let child =
-            Child { program, attempt, process, output, stderr, pipe_size: 0, is_finished: false };
+        let child = Child {
+            program,
+            attempt,
+            process,
+            output,
+            stderr,
+            pipe_size: 0,
+            has_large_pipes: false,
+            is_finished: false,
+        };
         if let Some(stdin) = &child.process.stdin {
             rustix::io::ioctl_fionbio(stdin, true).map_err(system)?;
         }
@@ -72,8 +85,25 @@ impl<'a> Child<'a> {
                 Err(error) => return Err(system(error)),
             }
             if !input.is_empty() {
-                self.serve(PollFlags::OUT, PATIENCE, sink)?;
+                self.wait_for_reader(sink)?;
             }
+        }
+        Ok(())
+    }
+
+    /// `poll` would wake us for every few kilobytes that a fast program reads or writes, and each time
+    /// take its processor and spoil its cache. With large pipes, a short nap starves nobody.
+    fn wait_for_reader(&mut self, sink: Sink<[u8]>) -> Result<()> {
+        if !self.has_large_pipes {
+            return self.serve(PollFlags::OUT, PATIENCE, sink).map(drop);
+        }
+        let mut reads = 0;
+        while reads < LARGEST_PIPE / READ_SIZE && is_readable(&self.process.stdout)? {
+            self.read_output(sink)?;
+            reads += 1;
+        }
+        if !self.serve(PollFlags::OUT, Duration::ZERO, sink)? && reads <= 2 {
+            std::thread::sleep(NAP);
         }
         Ok(())
     }
@@ -81,13 +111,25 @@ impl<'a> Child<'a> {
     /// Keeps about one batch in the pipe. Whatever waits there cannot be stolen, and the time that a
     /// write takes is how we learn the program's pace.
     fn wait_for_room(&mut self, batch: usize, sink: Sink<[u8]>) -> Result<()> {
-        let wanted = batch.next_power_of_two().clamp(SMALLEST_PIPE, LARGEST_PIPE);
+        let wanted = if batch >= FAST_BATCH {
+            LARGEST_PIPE
+        } else {
+            batch.next_power_of_two().max(SMALLEST_PIPE)
+        };
         while let Some(stdin) = &self.process.stdin
-            && (wanted > self.pipe_size || wanted * 4 <= self.pipe_size)
+            && (wanted > self.pipe_size || wanted * 4 <= self.pipe_size.min(FAST_BATCH))
         {
             // A pipe cannot shrink below what it holds. Any other refusal costs only balance.
-            let is_too_full = fcntl_setpipe_size(stdin, wanted) == Err(Errno::BUSY);
-            if !is_too_full || self.serve(PollFlags::empty(), Duration::from_millis(1), sink)? {
+            let resized = fcntl_setpipe_size(stdin, wanted);
+            self.has_large_pipes = resized == Ok(LARGEST_PIPE)
+                && self
+                    .process
+                    .stdout
+                    .as_ref()
+                    .is_some_and(|out| fcntl_setpipe_size(out, LARGEST_PIPE).is_ok());
+            if resized != Err(Errno::BUSY)
+                || self.serve(PollFlags::empty(), Duration::from_millis(1), sink)?
+            {
                 self.pipe_size = wanted;
             }
         }
@@ -179,8 +221,7 @@ impl<'a> Child<'a> {
     fn judge(&mut self, status: ExitStatus) -> Result<()> {
         // Bounded, since what the program left behind may never stop writing.
         for _ in 0..64 {
-            let stderr = self.process.stderr.as_ref().map(AsFd::as_fd);
-            if stderr.is_none() || ready([(stderr, PollFlags::IN)], Duration::ZERO)? == [false] {
+            if !is_readable(&self.process.stderr)? {
                 break;
             }
             self.read_stderr()?;
@@ -194,6 +235,10 @@ impl<'a> Child<'a> {
         }
         Ok(())
     }
+}
+
+fn is_readable(pipe: &Option<impl AsFd>) -> Result<bool> {
+    Ok(ready([(pipe.as_ref().map(AsFd::as_fd), PollFlags::IN)], Duration::ZERO)?[0])
 }
 
 /// Which of the open pipes are ready, or closed at their other end.

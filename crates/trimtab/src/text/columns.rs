@@ -92,6 +92,11 @@ impl Columns {
         Columns(self.0.iter().enumerate().map(moved).collect())
     }
 
+    /// Whether the encoding is simply the column's text.
+    pub(super) fn is_bare(&self) -> bool {
+        self.is_plain() && self.0.len() == 1
+    }
+
     /// Whether the key is just the start of the line, which then need not be stored twice.
     pub(super) fn is_line_start(&self) -> bool {
         self.is_plain() && matches!(self.0[..], [Column { index: None | Some(0), .. }])

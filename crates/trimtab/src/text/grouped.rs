@@ -6,7 +6,7 @@ use std::sync::Arc;
 use trimtab_shuffle::{Layout, Merge, Run, ShuffleWriter, SortBuffer};
 
 use super::keying::{Keying, for_each_row};
-use super::merging::{merge_chopped, write_by_key};
+use super::merging::{merge_chopped, open_key, write_by_key};
 use super::{BlockBuilder, Columns, Text};
 use crate::attempt::Attempt;
 use crate::dataset::{Producer, Sink};
@@ -137,7 +137,7 @@ impl GroupedText {
                 move |attempt: &Attempt, sink: Sink<_>| reducer.run(attempt, &keying, |_| (), sink);
             return Text { blocks: shuffled.produce(run) };
         };
-        let ranging = count.map_or(Ranging::ByLoad, Ranging::InOrder);
+        let ranging = count.map_or(Ranging::ForMerging, Ranging::InOrder);
         let (merger, merge_keying) = (Program::new(Role::Merger, &merger), output_keying.clone());
         let reduced =
             shuffled.shuffle(ShuffleInput { layout, ranging, may_chop: false }, move |attempt| {
@@ -175,13 +175,11 @@ impl Reducer {
                 })
             }
             Reducer::PerKey(program) => shuffle.for_each_key(keying.layout, |lines| {
-                let (key, mut first) = (lines.key().to_vec(), Vec::new());
+                let key = lines.key().to_vec();
                 on_key(&key);
-                keying.append_line(&key, lines.next_value()?.unwrap_or_default(), &mut first);
-                let shown = BString::from(keying.key.text(&first, &mut Vec::new())?);
-                program.for_key(shown)?.pipe(attempt, &group, true, sink, |feed| {
+                let program = program.for_key(spelling(attempt, keying, lines.shuffled_key())?)?;
+                program.pipe(attempt, &group, true, sink, |feed| {
                     let mut block = BlockBuilder::new(attempt);
-                    block.line(feed, |line| line.append(&mut first))?;
                     while let Some(value) = lines.next_value()? {
                         block.line(feed, |line| keying.append_line(&key, value, line))?;
                     }
@@ -190,6 +188,19 @@ impl Reducer {
             }),
         }
     }
+}
+
+/// The key's columns in the first of all its lines: `1` and `1.0` may be one key, and its pieces must
+/// agree on a name.
+fn spelling(attempt: &Attempt, keying: &Keying, shuffled_key: &[u8]) -> Result<BString> {
+    let (key, mut line) = (&shuffled_key[keying.layout.prefix_len()..], Vec::new());
+    if keying.key.is_bare() {
+        return Ok(key.into());
+    }
+    let mut lines = open_key(attempt, attempt.runs(), shuffled_key)?;
+    lines.advance()?;
+    keying.append_line(key, lines.record().value, &mut line);
+    Ok(keying.key.text(&line, &mut Vec::new())?.into())
 }
 
 fn write(attempt: &Attempt, produce: &Producer<[u8]>, keying: &Keying) -> Result<Shuffled> {

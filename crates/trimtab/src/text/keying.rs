@@ -93,7 +93,11 @@ impl Keying {
         sink: Sink<[u8]>,
     ) -> Result<()> {
         let key = &record.key[self.layout.prefix_len()..];
-        block.line(sink, |line| self.append_line(key, record.value, line))
+        block.line(
+            sink,
+            #[inline(always)]
+            |line| self.append_line(key, record.value, line),
+        )
     }
 
     /// Gives a task's lines to `sink`, one claimed batch at a time. `keep` sees each line's key, with
@@ -108,7 +112,8 @@ impl Keying {
         let mut block = BlockBuilder::new(attempt);
         for merge in shuffle.merges() {
             let (mut merge, mut records) = merge?;
-            while !records.is_empty() && shuffle.claims.covers(records.start)? {
+            // Also asked at the end, which tells the scheduler that everything has been read.
+            while shuffle.claims.covers(records.start)? && !records.is_empty() {
                 let batch_end = shuffle.claims.granted.min(records.end);
                 while records.start < batch_end && merge.advance()? {
                     records.start += 1;

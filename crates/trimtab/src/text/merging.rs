@@ -104,6 +104,6 @@ fn run_merger(
     Ok(runs)
 }
 
-fn open_key(attempt: &Attempt, runs: &[Run], key: &[u8]) -> Result<Merge> {
+pub(super) fn open_key(attempt: &Attempt, runs: &[Run], key: &[u8]) -> Result<Merge> {
     Ok(Slice::new(runs.into(), &KeyRange::of_key(key))?.open(&attempt.workspace)?)
 }
