@@ -22,6 +22,7 @@ mod machine;
 mod marks;
 mod merge;
 mod record;
+mod repeats;
 mod router;
 mod run;
 mod run_file;

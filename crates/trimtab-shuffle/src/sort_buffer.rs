@@ -2,7 +2,7 @@
 //!
 //! Records are dealt to ordered buckets as they arrive, so that each bucket can later be sorted
 //! within the processor's cache. They never move after that: a run is the arena and a list of
-//! positions in it.
+//! positions in it. Each record in the arena follows a byte that counts its further copies.
 
 use std::ops::Range;
 
@@ -13,6 +13,7 @@ use crate::bytes::put;
 use crate::machine::{ORDINARY_PAGES, prefer_huge_pages, prefetch, prepare};
 use crate::marks::Marker;
 use crate::record::{Header, PADDING, Spans};
+use crate::repeats::{Repeats, Short};
 use crate::router::Router;
 use crate::sort::{Entry, Sorter};
 use crate::{Error, Layout, MemoryRun, Record, Result};
@@ -26,6 +27,8 @@ const MOST_BUCKET_BITS: u32 = 9;
 const SAMPLE_BYTES: usize = 512 << 10;
 /// The arena is made ready this much at a time.
 const READY_STEP: usize = 2 << 20;
+/// Repeats are looked for in at least this many records.
+const REPEATS_TRIAL: usize = 1 << 17;
 const MARKS_PER_RUN: u64 = 2048;
 
 #[derive(Clone, Copy, Default)]
@@ -47,7 +50,15 @@ pub struct SortBuffer {
     router: Router,
     buckets: Vec<Bucket>,
     full_extents: Vec<Vec<Range<u32>>>,
+    /// With their copies.
     records: usize,
+    copies: usize,
+    /// How many records there may be before the list of positions passes the limit.
+    most_records: usize,
+    /// Only while it pays.
+    repeats: Option<Repeats>,
+    may_look_for_repeats: bool,
+    shorts: Vec<Option<Short>>,
     most_in_a_bucket: u32,
     has_orders: bool,
 }
@@ -68,6 +79,11 @@ impl SortBuffer {
             buckets: vec![Bucket::default()],
             full_extents: vec![Vec::new()],
             records: 0,
+            copies: 0,
+            most_records: 0,
+            repeats: None,
+            may_look_for_repeats: true,
+            shorts: Vec::new(),
             most_in_a_bucket: 0,
             has_orders: false,
         })
@@ -82,22 +98,69 @@ impl SortBuffer {
     /// `partition` counts only in [`Layout::Partitioned`].
     #[inline(always)]
     pub fn push(&mut self, partition: u32, record: Record) -> bool {
-        match self.layout {
-            Layout::Sorted => self.push_prefixed(&[], record),
-            layout => self.push_prefixed(&layout.prefix(partition, record.key), record),
+        if self.repeats.is_some() {
+            self.forget_repeats();
         }
+        self.place(partition, record).is_some()
     }
 
     #[inline(always)]
-    fn push_prefixed(&mut self, prefix: &[u8], record: Record) -> bool {
+    fn place(&mut self, partition: u32, record: Record) -> Option<usize> {
+        match self.layout {
+            Layout::Sorted => self.store(&[], record),
+            layout => self.store(&layout.prefix(partition, record.key), record),
+        }
+    }
+
+    /// Adds records to partition 0 until it is full, and returns how many. This is faster than
+    /// [`SortBuffer::push`] where records repeat.
+    pub fn push_batch(&mut self, records: &[Record]) -> usize {
+        if self.may_look_for_repeats && self.buckets.len() > 1 {
+            self.repeats = Some(Repeats::new(self.limit / 32));
+            self.may_look_for_repeats = false;
+        }
+        let Some(mut repeats) = self.repeats.take() else {
+            return records.iter().take_while(|&&record| self.push(0, record)).count();
+        };
+        let mut shorts = std::mem::take(&mut self.shorts);
+        shorts.clear();
+        shorts.extend(records.iter().map(|&record| repeats.look_ahead(record)));
+        let mut added = 0;
+        for (&record, &short) in records.iter().zip(&shorts) {
+            if self.records < self.most_records && short.is_some_and(|short| repeats.count(short)) {
+                (self.records, self.copies) = (self.records + 1, self.copies + 1);
+            } else {
+                let Some(count_at) = self.place(0, record) else { break };
+                if let Some(short) = short {
+                    repeats.replace(short, count_at, &mut self.arena);
+                }
+            }
+            added += 1;
+        }
+        self.shorts = shorts;
+        self.repeats = Some(repeats);
+        if self.records > REPEATS_TRIAL && self.copies < self.records / 3 {
+            self.forget_repeats();
+        }
+        added
+    }
+
+    fn forget_repeats(&mut self) {
+        if let Some(repeats) = self.repeats.take() {
+            repeats.finish(&mut self.arena);
+        }
+    }
+
+    /// Returns where the record's count lies.
+    #[inline(always)]
+    fn store(&mut self, prefix: &[u8], record: Record) -> Option<usize> {
         let Record { key, order, value } = record;
         let key_len = prefix.len() + key.len();
         let header = Header { key_code: key_len + 1, order: order.len(), value: value.len() };
-        let size = header.encoded_len() + key_len + order.len() + value.len();
+        let size = 1 + header.encoded_len() + key_len + order.len() + value.len();
         let mut index = self.router.bucket(prefix, key);
         if size > (self.buckets[index].end - self.buckets[index].next) as usize {
-            let Some(extended) = self.extend(prefix, key, size) else { return false };
-            index = extended;
+            index = self.extend(prefix, key, size)?;
         }
         let bucket = &mut self.buckets[index];
         let start = bucket.next as usize;
@@ -109,12 +172,13 @@ impl SortBuffer {
 
         prefetch(&self.arena, start + size + 64);
         let to = &mut self.arena[start..start + size];
-        let mut at = header.write(to);
+        to[0] = 0;
+        let mut at = 1 + header.write(&mut to[1..]);
         at = put(to, at, prefix);
         at = put(to, at, key);
         at = put(to, at, order);
         put(to, at, value);
-        true
+        Some(start)
     }
 
     /// Makes room for `size` bytes in the key's bucket, and returns that bucket.
@@ -131,7 +195,9 @@ impl SortBuffer {
         // A multiple of this record's size, so that records of one size leave no gaps.
         let length = size * (EXTENT.min(self.limit / 16) / size).max(1);
         let to_sort = 2 * size_of::<Entry>() * self.most_in_a_bucket as usize;
-        if self.used + length + size_of::<u32>() * self.records + to_sort > self.limit {
+        let for_positions = self.limit.checked_sub(self.used + length + to_sort)?;
+        self.most_records = for_positions / size_of::<u32>();
+        if self.records > self.most_records {
             return None;
         }
         let index = self.router.bucket(prefix, key);
@@ -165,8 +231,8 @@ impl SortBuffer {
         self.reset(router, 1 << bits);
         for record in records {
             let (prefix, key) = record.key.split_at(prefix_len);
-            let fits = self.push_prefixed(prefix, Record { key, ..record });
-            assert!(fits, "`extend` checked that there is room");
+            let stored = self.store(prefix, Record { key, ..record });
+            stored.expect("`extend` checked that there is room");
         }
     }
 
@@ -185,8 +251,10 @@ impl SortBuffer {
 
     /// Sorts the records into a run, which takes the buffer's memory with it.
     pub fn sort(&mut self) -> Result<(MemoryRun, Vec<Mark>)> {
+        self.forget_repeats();
         let arena = &self.arena[..];
-        let (records, bytes) = (self.records as u64, self.used as u64);
+        let records = self.records as u64;
+        let bytes = self.used as u64 * records / (self.records - self.copies).max(1) as u64;
         let mut marker = Marker::new(Load { keys: 0, records, bytes }.weight() / MARKS_PER_RUN);
         let mut positions: Vec<u32> = Vec::with_capacity(self.records);
         prepare(positions.spare_capacity_mut());
@@ -204,14 +272,21 @@ impl SortBuffer {
                 }));
             }
             sorter.sort(arena, &mut entries, self.has_orders);
-            positions.extend(entries.iter().map(|e| MemoryRun::position(e.at, e.repeats_key())));
-            let (mut first, mut bytes) = (0, 0);
+            let mut load = Load { keys: 1, records: 0, bytes: 0 };
             for (index, entry) in entries.iter().enumerate() {
-                bytes += entry.bytes();
+                let copies = if self.copies == 0 { 0 } else { arena[entry.at as usize - 1] };
+                positions.push(MemoryRun::position(entry.at, entry.repeats_key()));
+                if copies > 0 {
+                    positions.resize(
+                        positions.len() + usize::from(copies),
+                        MemoryRun::position(entry.at, true),
+                    );
+                }
+                load.records += 1 + u64::from(copies);
+                load.bytes += (1 + u64::from(copies)) * entry.bytes();
                 if !entries.get(index + 1).is_some_and(|next| next.repeats_key()) {
-                    let key = || Spans::read(arena, entry.at as usize).key(arena);
-                    marker.add(Load { keys: 1, records: (index + 1 - first) as u64, bytes }, key);
-                    (first, bytes) = (index + 1, 0);
+                    marker.add(load, || Spans::read(arena, entry.at as usize).key(arena));
+                    (load.records, load.bytes) = (0, 0);
                 }
             }
         }
@@ -224,8 +299,8 @@ impl SortBuffer {
 fn records_in(bytes: &[u8], mut extent: Range<usize>) -> impl Iterator<Item = (usize, Spans)> {
     std::iter::from_fn(move || {
         (!extent.is_empty()).then(|| {
-            let spans = Spans::read(bytes, extent.start);
-            (std::mem::replace(&mut extent.start, spans.end), spans)
+            let spans = Spans::read(bytes, extent.start + 1);
+            (std::mem::replace(&mut extent.start, spans.end) + 1, spans)
         })
     })
 }

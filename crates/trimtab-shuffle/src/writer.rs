@@ -44,6 +44,15 @@ impl<'a> ShuffleWriter<'a> {
         }
     }
 
+    /// Adds records, none of which is over the limit, to partition 0.
+    pub fn push_batch(&mut self, mut records: &[Record]) -> Result<()> {
+        while let [refused, rest @ ..] = &records[self.buffer.push_batch(records)..] {
+            self.push_to_new_run(0, *refused)?;
+            records = rest;
+        }
+        Ok(())
+    }
+
     #[cold]
     fn push_to_new_run(&mut self, partition: u32, record: Record) -> Result<()> {
         self.end_run()?;

@@ -104,8 +104,16 @@ impl Node {
             let workspace = self.workspace(format!("map-{task}"));
             let mut writer =
                 ShuffleWriter::new(layout, self.budget.sort_memory(), &workspace).unwrap();
-            for Row { key, order, value } in rows {
-                writer.push(partition(key), Record { key, order, value }).unwrap();
+            let records: Vec<_> =
+                rows.iter().map(|Row { key, order, value }| Record { key, order, value }).collect();
+            for batch in records.chunks(100) {
+                if layout == Layout::Partitioned {
+                    batch
+                        .iter()
+                        .for_each(|&record| writer.push(partition(record.key), record).unwrap());
+                } else {
+                    writer.push_batch(batch).unwrap();
+                }
             }
             let (more, marks) = writer.finish().unwrap();
             runs.extend(more);
@@ -125,6 +133,30 @@ fn too_many_runs_are_merged_in_passes() {
     let workspace = node.workspace("reduce".into());
     Slice::new(runs, &KeyRange::default()).unwrap().open(&workspace).unwrap();
     assert!(workspace.spilled_bytes() > 2 * first_pass);
+}
+
+#[test]
+fn repeated_records_keep_their_number_and_their_order() {
+    let mut rng = TestRng::from_seed(RngAlgorithm::XorShift, &[5; 16]);
+    let mut row = |_| {
+        let key = spell((rng.next_u64() % 90_000) >> (rng.next_u32() % 20), 0);
+        let value = match rng.next_u32() % 600 {
+            0 => b"too long to be remembered".into(),
+            1..4 => spell(rng.next_u64() % 6, 0),
+            _ => Vec::new(),
+        };
+        Row { key, order: Vec::new(), value }
+    };
+    let mut rows: Vec<Row> = (0..1_500_000).map(&mut row).collect();
+    let node = Node::new(40 << 20, true);
+    let (runs, histogram) = node.map(&rows, Layout::Sorted, 2);
+    assert_eq!(histogram.total().records, rows.len() as u64);
+    rows.sort_by(|a, b| a.key.cmp(&b.key));
+    let mut merge = Merge::of(runs).unwrap();
+    for Row { key, order, value } in &rows {
+        assert!(merge.advance().unwrap() && merge.record() == Record { key, order, value });
+    }
+    assert!(!merge.advance().unwrap());
 }
 
 #[test]

@@ -206,17 +206,8 @@ fn spelling(attempt: &Attempt, keying: &Keying, shuffled_key: &[u8]) -> Result<B
 fn write(attempt: &Attempt, produce: &Producer<[u8]>, keying: &Keying) -> Result<Shuffled> {
     let workspace = &attempt.workspace;
     let mut writer = ShuffleWriter::new(keying.layout, workspace.budget.sort_memory(), workspace)?;
-    produce(attempt, &mut |block| write_block(attempt, block, keying, &mut writer))?;
+    produce(attempt, &mut |block| keying.write(attempt, block, &mut writer))?;
     Ok(writer.finish()?)
-}
-
-fn write_block(
-    attempt: &Attempt,
-    block: &[u8],
-    keying: &Keying,
-    writer: &mut ShuffleWriter,
-) -> Result<()> {
-    keying.records(attempt, block, |record| Ok(writer.push(0, record)?))
 }
 
 /// The combiner's output is keyed and sorted afresh, so it may write its lines in any order.
@@ -232,7 +223,7 @@ fn write_combined(
     let group = ProcessGroup::default();
     let combine = |buffer: &mut SortBuffer, writer: &mut ShuffleWriter| {
         let merge = Merge::of([Run::Memory(buffer.sort()?.0.into())])?;
-        let sink: Sink<[u8]> = &mut |block| write_block(attempt, block, keying, writer);
+        let sink: Sink<[u8]> = &mut |block| keying.write(attempt, block, writer);
         combiner.pipe(attempt, &group, false, sink, |feed| {
             let mut block = BlockBuilder::new(attempt);
             keying.append_all(merge, &mut block, feed)?;

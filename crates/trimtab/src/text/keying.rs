@@ -1,13 +1,16 @@
 //! Turns lines into shuffle records and back, unchanged.
 
 use trimtab_shuffle::bytes::append;
-use trimtab_shuffle::{Layout, Merge, Record};
+use trimtab_shuffle::{Layout, Merge, Record, ShuffleWriter};
 
+use super::scan::keys_and_rests;
 use super::{BlockBuilder, Columns, for_each_line};
 use crate::Result;
 use crate::attempt::Attempt;
 use crate::dataset::Sink;
 use crate::work::Shuffle;
+
+const BATCH: usize = 128;
 
 /// A blank line is no row, so it is not held to having the columns that a job names.
 const BLANK_LINES: &str = "blank lines skipped";
@@ -61,6 +64,23 @@ impl Keying {
             let value = if self.key_is_line_start { &line[key.len()..] } else { line };
             push(Record { key, order, value })
         })
+    }
+
+    /// Writes each line of a block to a shuffle.
+    pub fn write(&self, attempt: &Attempt, block: &[u8], writer: &mut ShuffleWriter) -> Result<()> {
+        if self.order.is_some() || self.key != Columns::first() {
+            return self.records(attempt, block, |record| Ok(writer.push(0, record)?));
+        }
+        // The usual case. No line can be at fault, and the records borrow only from the block.
+        let mut batch = Vec::with_capacity(BATCH);
+        for (key, value) in keys_and_rests(block) {
+            batch.push(Record { key, order: &[], value });
+            if batch.len() == BATCH {
+                writer.push_batch(&batch)?;
+                batch.clear();
+            }
+        }
+        Ok(writer.push_batch(&batch)?)
     }
 
     /// Appends the line, without a newline. `key` has no layout prefix.

@@ -56,6 +56,25 @@ pub(super) fn newlines(block: &[u8]) -> impl Iterator<Item = usize> {
     positions_of(b'\n', block)
 }
 
+/// Each line of a block, cut before its first tab. One scan finds both.
+#[inline(always)]
+pub(super) fn keys_and_rests(block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let is_stop =
+        |lane: u8x16| lane.simd_eq(u8x16::splat(b'\t')) | lane.simd_eq(u8x16::splat(b'\n'));
+    let (mut stops, mut start) = (positions(block, move |bytes| matches(bytes, is_stop)), 0);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let key_end = stops.next()?;
+            let mut end = key_end;
+            while block[end] != b'\n' {
+                end = stops.next()?;
+            }
+            Some((&block[std::mem::replace(&mut start, end + 1)..key_end], &block[key_end..end]))
+        },
+    )
+}
+
 /// The tab-separated fields of a line. There is always at least one.
 #[inline(always)]
 pub(super) fn split_fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
