@@ -46,7 +46,7 @@ MAKERS: dict[str, Maker] = {
     "records": chunks(lambda: gen.records(rng(), 500_000_000)),
     "records-5GB": chunks(lambda: gen.records(rng(), 5_000_000_000)),
     "events": chunks(lambda: gen.events(rng(), 6_000_000)),
-    **{f"zipf-{exponent}": skewed(exponent) for exponent in (0.8, 1.1, 1.5)},
+    **{f"zipf-{exponent}": skewed(exponent) for exponent in (0, 0.8, 1.1, 1.5)},
     "distinct": lines(b"k%d\n", lambda: rng().permutation(15_000_000)),
     "one-key": chunks(lambda: [b"same\n" * 30_000_000]),
     "shared-prefix": lines(URL, lambda: rng().integers(0, 1_000_000, 3_000_000)),

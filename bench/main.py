@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
+import ablation
 import skew
 from inputs import remove
 from timing import Timing, digest, run
@@ -63,11 +64,14 @@ def row(workload: Workload, timings: dict[str, list[Timing]]) -> str:
 
 
 def main() -> None:
-    names = [workload.name for workload in WORKLOADS] + [case.name for case in skew.CASES]
+    names = (
+        [workload.name for workload in WORKLOADS]
+        + [case.name for case in skew.CASES]
+        + list(ablation.TABLES)
+    )
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--balance", default="steal", help="the level for the skew cases")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"no such workload: {', '.join(unknown)}")
@@ -83,7 +87,12 @@ def main() -> None:
     if cases := [case for case in skew.CASES if case.name in chosen]:
         print("\n| Case | Seconds | Floor | Seconds ÷ floor | At most |\n|---|--:|--:|--:|--:|")
         for case in cases:
-            print(skew.row(case, arguments.work, arguments.balance), flush=True)
+            print(skew.row(case, arguments.work), flush=True)
+    for name, table in ablation.TABLES.items():
+        if name in chosen:
+            print()
+            for line in table(arguments.work):
+                print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -44,19 +44,40 @@ def floor(case: Case, rows: Counter[bytes]) -> float:
     return max(sum(costs) / capacity, 0 if case.merges else max(costs))
 
 
-def row(case: Case, work: Path, balance: str) -> str:
-    source, output = provide(case.input, work / "data"), work / "output"
+def count_rows(source: Path) -> Counter[bytes]:
     with source.open("rb") as lines:
-        rows = Counter(line.partition(b"\t")[0] for line in lines)
-    paced = ["perl", str(BENCH / "jobs" / "paced.pl"), str(SECONDS_PER_ROW), case.trouble]
-    command = [TRIMTAB, "run", str(source), "-o", str(output), "--reduce", shlex.join(paced)]
-    command += ["--workers", str(WORKERS), "--balance", balance, "--quiet", "--no-sync"]
-    remove(output)
-    seconds = run(command + (["--merge", SUM] if case.merges else [])).seconds
+        return Counter(line.partition(b"\t")[0] for line in lines)
+
+
+def reducer(case: Case) -> str:
+    return shlex.join(
+        ["perl", str(BENCH / "jobs" / "paced.pl"), str(SECONDS_PER_ROW), case.trouble]
+    )
+
+
+def job_flags(case: Case) -> list[str]:
+    return ["--reduce", reducer(case), *(["--merge", SUM] if case.merges else [])]
+
+
+def check(output: Path, rows: Counter[bytes]) -> None:
     found = b"".join(part.read_bytes() for part in output.glob("part-*")).splitlines()
     remove(output)
     if sorted(found) != sorted(b"%s\t%d" % pair for pair in rows.items()):
-        sys.exit(f"{case.name}: the counts are wrong")
+        sys.exit("the counts are wrong")
+
+
+def time_job(source: Path, work: Path, rows: Counter[bytes], flags: list[str]) -> float:
+    output = work / "output"
+    remove(output)
+    timing = run([TRIMTAB, "run", str(source), "-o", str(output), "-q", "--no-sync", *flags])
+    check(output, rows)
+    return timing.seconds
+
+
+def row(case: Case, work: Path) -> str:
+    source = provide(case.input, work / "data")
+    rows = count_rows(source)
+    seconds = time_job(source, work, rows, [*job_flags(case), "--workers", str(WORKERS)])
     least = floor(case, rows)
     verdict = "" if seconds / least <= case.target else " (missed)"
     figures = " | ".join(f"{figure:.2f}" for figure in (seconds, least, seconds / least))

@@ -1,15 +1,19 @@
 //! The `trimtab` command. It turns arguments into a job, with the public API alone.
 
 mod count;
+mod plan;
 mod run;
 mod sort;
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use trimtab::console::{self, Flags};
-use trimtab::{Job, Jobs, Plan, UserResult};
+use trimtab::{Job, Jobs, Plan, Report, UserResult};
+
+const JOB: &str = "command";
 
 /// MapReduce for your own code, on one machine with no set-up.
 #[derive(Parser)]
@@ -26,6 +30,13 @@ enum Command {
     Run(run::Run),
     Count(count::Count),
     Sort(sort::Sort),
+    Plan(plan::Plan),
+    /// Show how a job went, and what to change
+    Report {
+        /// The job's output folder, or the folder that a failed job named
+        #[arg(value_name = "OUT")]
+        output: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
@@ -41,16 +52,29 @@ struct Files {
 
 /// Runs the command that this process's arguments give.
 pub fn main() -> ExitCode {
-    let jobs = Jobs::default().with("command", build);
+    let jobs = Jobs::default().with(JOB, build);
     trimtab::serve_if_worker(&jobs);
-    console::run(jobs, "command", std::env::args_os().collect(), Cli::parse().flags)
+    match Cli::parse() {
+        Cli { command: Command::Report { output }, .. } => console::exit_code(show_report(&output)),
+        Cli { command: Command::Plan(plan), flags } => console::exit_code(plan.make(&jobs, &flags)),
+        Cli { flags, .. } => console::run(jobs, JOB, std::env::args_os().collect(), flags),
+    }
+}
+
+fn show_report(output: &Path) -> trimtab::Result<()> {
+    // A reader such as `head` may leave early.
+    Report::open(output).map(|report| drop(write!(std::io::stdout(), "{report}")))
 }
 
 /// The job's arguments are the whole command line, from which any worker can rebuild it.
 fn build(job: &Job) -> UserResult<Plan> {
     Ok(match Cli::try_parse_from(job.arguments())?.command {
-        Command::Run(run) => run.plan(job),
+        Command::Run(run) => run.programs.plan(job, run.files),
+        Command::Plan(plan) => {
+            plan.programs.plan(job, Files { inputs: plan.inputs, output: "-".into() })
+        }
         Command::Count(count) => count.plan(job),
         Command::Sort(sort) => sort.plan(job),
+        Command::Report { .. } => return Err("a report is not a job".into()),
     })
 }

@@ -21,8 +21,14 @@ Examples:
 )]
 pub struct Run {
     #[command(flatten)]
-    files: Files,
+    pub files: Files,
 
+    #[command(flatten)]
+    pub programs: Programs,
+}
+
+#[derive(clap::Args)]
+pub struct Programs {
     /// Turns input lines into records [default: the lines themselves]
     #[arg(long, value_name = "CMD", value_parser = command)]
     map: Option<String>,
@@ -51,7 +57,7 @@ pub struct Run {
 
     /// Start exactly N reducers, each with its keys in order
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_REDUCERS)))]
-    reducers: Option<u32>,
+    pub reducers: Option<u32>,
 
     /// The tab-separated columns that are the key, such as 2 or 1,3:int [default: 1]
     #[arg(long, value_name = "COLS")]
@@ -72,10 +78,9 @@ fn command(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.into()) }
 }
 
-impl Run {
-    pub fn plan(self, job: &Job) -> Plan {
-        let Run {
-            files,
+impl Programs {
+    pub fn plan(self, job: &Job, files: Files) -> Plan {
+        let Programs {
             map,
             combine,
             reduce,

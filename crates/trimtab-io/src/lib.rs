@@ -19,7 +19,7 @@ pub use codec::Codec;
 pub use error::{Error, Result};
 pub use lines::{Filled, LineBuffer, count_lines};
 pub use listing::{InputFile, list_inputs, resolve};
-pub use output::{Output, check_output};
+pub use output::{Output, REPORT_FOLDER, check_output, write_file};
 pub use page_cache::{leave_behind, write_behind};
 pub use part::PartWriter;
 pub use scratch::Scratch;

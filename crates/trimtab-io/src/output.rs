@@ -9,6 +9,8 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use crate::{Codec, Error, Result, Scratch, resolve};
 
 const SUCCESS: &str = "_SUCCESS";
+/// Where in an output folder the job's report lies.
+pub const REPORT_FOLDER: &str = "_balancer";
 
 /// Refuses a destination that a job may not write. `inputs` are resolved paths.
 pub fn check_output<'a>(
@@ -50,11 +52,26 @@ fn exists(path: &Path) -> Result<bool> {
 }
 
 fn is_written_by_jobs(name: &str) -> bool {
-    let Some(part) = name.strip_prefix("part-") else { return name == SUCCESS };
+    let Some(part) = name.strip_prefix("part-") else {
+        return [SUCCESS, REPORT_FOLDER].contains(&name);
+    };
     let extension = part.trim_start_matches(|digit: char| digit.is_ascii_digit());
     extension.len() < part.len()
         && (extension.is_empty()
             || extension.strip_prefix('.').is_some_and(|codec| codec.parse::<Codec>().is_ok()))
+}
+
+/// Writes a small file whole or not at all.
+pub fn write_file(path: &Path, bytes: &[u8], overwrite: bool) -> Result<()> {
+    if !overwrite && exists(path)? {
+        return Err(Error::OutputExists(path.into()));
+    }
+    let path = &std::path::absolute(path).map_err(Error::on("write", path))?;
+    let staging = Scratch::create(path.parent().unwrap_or(path))?;
+    let staged = staging.path().join("file");
+    fs::write(&staged, bytes)
+        .and_then(|()| fs::rename(staged, path))
+        .map_err(Error::on("write", path))
 }
 
 /// An output folder in the making. Dropping it leaves the destination as it was.
@@ -82,7 +99,8 @@ impl Output {
         &self.staging
     }
 
-    /// Makes the given staged files the parts of the destination, in order.
+    /// Makes the given staged files the parts of the destination, in order. A staged
+    /// [`REPORT_FOLDER`] goes with them.
     pub fn publish(self, parts: &[PathBuf], codec: Option<Codec>, sync: bool) -> Result<()> {
         let Output { destination, overwrite, staging } = &self;
         let failed = Error::on("publish", destination);
@@ -97,6 +115,7 @@ impl Output {
             let named = folder.join(format!("part-{index:0width$}")).with_extension(extension);
             fs::rename(part, named).map_err(&failed)?;
         }
+        let _ = fs::rename(staging.path().join(REPORT_FOLDER), folder.join(REPORT_FOLDER));
         File::create_new(folder.join(SUCCESS)).map_err(&failed)?;
 
         // The job may have run for hours since the first look.

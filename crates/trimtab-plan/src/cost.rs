@@ -1,5 +1,6 @@
 //! What reducing an amount of data is expected to cost.
 
+use std::fmt;
 use std::ops::AddAssign;
 use std::str::FromStr;
 
@@ -58,7 +59,21 @@ impl Default for CostModel {
     }
 }
 
+impl fmt::Display for CostModel {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let CostModel { key, record, byte, power, exponent } = self;
+        write!(
+            out,
+            "key={key:.2e},record={record:.2e},byte={byte:.2e},power={power:.2e},exponent={exponent}"
+        )
+    }
+}
+
 impl CostModel {
+    pub(crate) fn quadratic([key, record, byte, power]: crate::Terms) -> CostModel {
+        CostModel { key, record, byte, power, ..FREE }
+    }
+
     /// The cost of a load whose records are spread evenly over its keys.
     pub fn of(&self, load: Load) -> f64 {
         let (keys, records) = (load.keys as f64, load.records as f64);

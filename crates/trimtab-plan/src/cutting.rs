@@ -7,6 +7,10 @@ const HEAVY: f64 = 1.0 / 4.0;
 /// A key below this part of a share is not worth chopping, or placing by itself.
 const LIGHT: f64 = 1.0 / 32.0;
 
+/// In a join, a [`Position`]'s rank counts this many for each record of either side, so that a key
+/// can be cut more finely than it has records.
+pub const JOIN_GRAIN: u64 = 1 << 16;
+
 /// One task's part of a shuffle.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Share {
@@ -46,6 +50,18 @@ impl Cutting {
             }
         }
         Cutting { total: items.iter().map(|item| item.cost).sum(), items, may_chop }
+    }
+
+    /// Adds the cost of pairing the two sides of a join, whose sum this was made from.
+    pub fn of_join(mut self, sides: [&Histogram; 2], model: &CostModel) -> Cutting {
+        for item in self.items.iter_mut().filter(|item| item.key_records > 0) {
+            let [left, right] = sides.map(|side| side.records_of(&item.start.key));
+            let pairs =
+                model.of(crate::Load { keys: 0, records: left.saturating_mul(right), bytes: 0 });
+            (item.cost, item.key_records) = (item.cost + pairs, item.key_records * JOIN_GRAIN);
+            self.total += pairs;
+        }
+        self
     }
 
     /// At most `most` shares of about equal cost, in the shuffle's order.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Load;
+use crate::{CostModel, Load};
 
 /// Marks are thinned beyond this, so that the coordinator's memory does not follow the job's size.
 const MOST_MARKS: usize = 1 << 15;
@@ -68,6 +68,31 @@ impl Histogram {
         self.marks.iter().map(|(key, &(own, after))| (&key[..], own, after))
     }
 
+    pub(crate) fn records_of(&self, key: &[u8]) -> u64 {
+        self.marks.get(key).map_or(0, |(own, _)| own.records)
+    }
+
+    /// The `count` costliest keys, each with a lower bound on its load, and the whole shuffle's cost.
+    pub fn heaviest_keys(&self, model: &CostModel, count: usize) -> (Vec<(&[u8], Load)>, f64) {
+        let total = self.marks().map(|(_, own, after)| model.of(own) + model.of(after)).sum();
+        let mut keys: Vec<_> = self
+            .marks()
+            .filter(|(_, own, _)| own.records > 0)
+            .map(|(key, own, _)| (key, own))
+            .collect();
+        keys.sort_by(|a, b| model.of(b.1).total_cmp(&model.of(a.1)));
+        keys.truncate(count);
+        (keys, total)
+    }
+
+    /// The `count` heaviest keys and as many spread over the shuffle, ascending.
+    pub fn sample_keys(&self, count: usize) -> Vec<Vec<u8>> {
+        let (by_cost, _) = self.heaviest_keys(&CostModel::default(), usize::MAX);
+        let spread = by_cost.iter().step_by(by_cost.len().div_ceil(count).max(1));
+        let keys = by_cost.iter().take(count).chain(spread).map(|(key, _)| key.to_vec());
+        keys.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
     /// The whole shuffle's load.
     pub fn total(&self) -> Load {
         self.total
@@ -94,7 +119,7 @@ impl Histogram {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{CostModel, Cutting};
+    use crate::Cutting;
 
     #[test]
     fn thinning_bounds_memory_and_keeps_the_balance() {

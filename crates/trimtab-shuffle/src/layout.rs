@@ -1,10 +1,6 @@
 //! The orders that a shuffle can have.
 
-/// The hash of an encoded key. It is the same on every machine and in every version.
-#[inline]
-pub fn stable_hash(key: &[u8]) -> u64 {
-    twox_hash::XxHash3_64::oneshot(key)
-}
+use crate::stable_hash;
 
 /// What comes before a key in a shuffle, and so decides its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

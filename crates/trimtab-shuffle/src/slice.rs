@@ -76,7 +76,8 @@ impl Slice {
     }
 
     /// A cut within `allowed` and near `wanted`, both counted in the slice's records: how many lie
-    /// before it, and its position. Without `may_chop` it falls between keys.
+    /// before it, and its position. With `may_chop` it is exactly there, and names the next record;
+    /// without, it falls between keys.
     pub fn cut(
         &self,
         allowed: Range<u64>,
@@ -112,7 +113,7 @@ impl Slice {
                 .min_by_key(|(before, _)| before.abs_diff(wanted));
             let is_near =
                 nearest.as_ref().is_some_and(|(before, _)| before.abs_diff(wanted) <= near_enough);
-            if is_near || records.contains(&target) {
+            if (is_near && !may_chop) || records.contains(&target) {
                 return Ok(nearest);
             }
             if target < records.start { highs = starts } else { lows = ends }

@@ -2,11 +2,20 @@
 
 use std::sync::Arc;
 
-use trimtab_plan::{Histogram, Load};
+use trimtab_plan::{Histogram, Load, Placement};
 
 use crate::marks::mark;
 use crate::run_file::RunWriter;
 use crate::{Error, Layout, Merge, Record, Result, Run, SortBuffer, Workspace};
+
+/// A sampled plan that chooses the partitions of a shuffle.
+#[derive(Clone)]
+pub struct Planned {
+    /// Where its keys go.
+    pub placement: Arc<Placement>,
+    /// Whether the other keys keep the partition that they are pushed with, or go by their hash.
+    pub has_partitioner: bool,
+}
 
 /// Turns any number of records into sorted runs, which stay in memory while the node has room.
 pub struct ShuffleWriter<'a> {
@@ -14,6 +23,8 @@ pub struct ShuffleWriter<'a> {
     layout: Layout,
     record_limit: usize,
     buffer: SortBuffer,
+    plan: Option<Planned>,
+    turn: u64,
     runs: Vec<Run>,
     histogram: Histogram,
 }
@@ -26,14 +37,25 @@ impl<'a> ShuffleWriter<'a> {
             layout,
             record_limit: workspace.budget.record_limit(),
             buffer: SortBuffer::new(layout, memory)?,
+            plan: None,
+            turn: 0,
             runs: Vec::new(),
             histogram: Histogram::default(),
         })
     }
 
+    /// Lets a plan choose the partitions. The layout must then be [`Layout::Partitioned`].
+    #[must_use]
+    pub fn following(self, plan: Option<Planned>) -> Self {
+        ShuffleWriter { plan, ..self }
+    }
+
     /// Adds a record. `partition` counts only in [`Layout::Partitioned`].
     #[inline(always)]
-    pub fn push(&mut self, partition: u32, record: Record) -> Result<()> {
+    pub fn push(&mut self, mut partition: u32, record: Record) -> Result<()> {
+        if self.plan.is_some() {
+            partition = self.planned_partition(partition, record);
+        }
         let size = record.key.len().max(record.order.len()).max(record.value.len());
         if size > self.record_limit {
             Err(Error::RecordTooLarge { size, limit: self.record_limit })
@@ -46,11 +68,23 @@ impl<'a> ShuffleWriter<'a> {
 
     /// Adds records, none of which is over the limit, to partition 0.
     pub fn push_batch(&mut self, mut records: &[Record]) -> Result<()> {
+        if self.plan.is_some() {
+            return records.iter().try_for_each(|&record| self.push(0, record));
+        }
         while let [refused, rest @ ..] = &records[self.buffer.push_batch(records)..] {
             self.push_to_new_run(0, *refused)?;
             records = rest;
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn planned_partition(&mut self, own: u32, Record { key, order, value }: Record) -> u32 {
+        let Some(Planned { placement, has_partitioner }) = &self.plan else { return own };
+        self.turn += 1;
+        let unplaced =
+            || if *has_partitioner { own } else { Placement::by_hash(key, placement.reducers()) };
+        placement.place(key, order, value, self.turn).unwrap_or_else(unplaced)
     }
 
     #[cold]

@@ -3,17 +3,19 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trimtab_io::{PartWriter, Split};
-use trimtab_plan::{AttemptId, Histogram, TaskId};
+use trimtab_plan::{AttemptId, Histogram, KeyRange, TaskId};
 use trimtab_shuffle::{Run, RunFile, Workspace};
 
-use crate::frontier::{Claims, Frontier};
+use crate::frontier::{Claims, CutPoint, Frontier};
 use crate::job::BuiltJob;
-use crate::plan::Destination;
+use crate::meter::{KeyTimes, Meter};
+use crate::plan::{Destination, StageInput};
 use crate::work::{Shuffle, Work, open_splits};
 use crate::{Error, Result, counters, panics};
 
@@ -24,8 +26,10 @@ pub(crate) struct Assignment {
     pub task: TaskId,
     pub slot: usize,
     pub work: Work,
-    /// The output of the stage before, in input order.
-    pub map_outputs: Vec<MapOutput>,
+    /// The output of each stage that it reads, in input order.
+    pub map_outputs: Vec<Vec<MapOutput>>,
+    /// The keys on which to check the job's contract first.
+    pub sample_keys: Vec<Vec<u8>>,
     /// The keys that the stage before reduced in pieces, ascending.
     pub chopped_keys: Vec<Vec<u8>>,
     /// Where the last stage writes.
@@ -34,15 +38,18 @@ pub(crate) struct Assignment {
 
 impl Assignment {
     /// The runs that it reads, in input order.
-    pub fn runs<'a>(&self, kept: impl Fn(AttemptId) -> &'a [Run]) -> Vec<Run> {
-        let mut runs = Vec::new();
-        for output in &self.map_outputs {
-            match output {
-                MapOutput::Kept(attempt) => runs.extend_from_slice(kept(*attempt)),
-                MapOutput::Files(files) => runs.extend(files.iter().cloned().map(Run::File)),
+    pub fn runs<'a>(&self, kept: impl Fn(AttemptId) -> &'a [Run]) -> InputRuns {
+        let (mut all, mut last_side) = (Vec::new(), 0);
+        for side in &self.map_outputs {
+            last_side = all.len();
+            for output in side {
+                match output {
+                    MapOutput::Kept(attempt) => all.extend_from_slice(kept(*attempt)),
+                    MapOutput::Files(files) => all.extend(files.iter().cloned().map(Run::File)),
+                }
             }
         }
-        runs
+        InputRuns { all, last_side }
     }
 
     /// Names its input in a message.
@@ -56,6 +63,12 @@ impl Assignment {
             Work::Keys { .. } => format!("the keys of reduce task {}", self.task.index),
         }
     }
+}
+
+pub(crate) struct InputRuns {
+    all: Vec<Run>,
+    /// Where the runs of a join's right side start.
+    last_side: usize,
 }
 
 /// How to find the runs that an accepted attempt wrote.
@@ -77,6 +90,7 @@ pub(crate) struct Tally {
     pub counters: BTreeMap<String, i64>,
     /// The end of what its programs wrote to standard error.
     pub stderr: String,
+    pub key_times: KeyTimes,
 }
 
 impl Tally {
@@ -122,8 +136,9 @@ pub(crate) struct Attempt<'a> {
     pub read_to: Cell<Option<(usize, u64)>>,
     job: &'a BuiltJob,
     assignment: &'a Assignment,
-    runs: Vec<Run>,
+    runs: InputRuns,
     frontier: &'a Frontier,
+    meter: Option<RefCell<Meter>>,
 }
 
 impl<'a> Attempt<'a> {
@@ -131,12 +146,13 @@ impl<'a> Attempt<'a> {
     pub fn new(
         job: &'a BuiltJob,
         assignment: &'a Assignment,
-        runs: Vec<Run>,
+        runs: InputRuns,
         workspace: Workspace,
         frontier: &'a Frontier,
     ) -> Attempt<'a> {
         let (tally, read_to) = Default::default();
-        Attempt { workspace, tally, read_to, job, assignment, runs, frontier }
+        let meter = job.spec.options.count_keys.then(RefCell::default);
+        Attempt { workspace, tally, read_to, job, assignment, runs, frontier, meter }
     }
 
     /// Runs it to the end. `keep` takes the runs that it wrote.
@@ -149,6 +165,7 @@ impl<'a> Attempt<'a> {
         let (runs, histogram) = result?;
         let mut tally = self.tally.into_inner();
         (tally.units, tally.bytes_spilled) = (units, self.workspace.spilled_bytes());
+        tally.key_times = self.meter.map(|meter| meter.into_inner().finish()).unwrap_or_default();
         names.iter().zip(counts).for_each(|(name, count)| tally.count(name, count));
         Ok(Success { output: keep(runs), histogram, tally })
     }
@@ -179,12 +196,66 @@ impl<'a> Attempt<'a> {
         let Work::Keys { ranges, may_chop } = &self.assignment.work else {
             unreachable!("a stage that reads a shuffle is planned as key ranges")
         };
-        Shuffle::open(&self.runs, ranges, *may_chop, self.frontier, &self.workspace)
+        let mut shuffle =
+            Shuffle::open(self.runs(), ranges, *may_chop, self.frontier, &self.workspace)?;
+        shuffle.meter = self.meter.as_ref();
+        Ok(shuffle)
+    }
+
+    /// Reads ranges that are not its own, and that nobody can steal from.
+    pub fn with_ranges<T>(
+        &self,
+        ranges: &[KeyRange],
+        read: impl FnOnce(Shuffle) -> Result<T>,
+    ) -> Result<T> {
+        read(Shuffle::open(self.runs(), ranges, false, &Frontier::default(), &self.workspace)?)
+    }
+
+    /// The range of a join's task, which always has exactly one.
+    pub fn key_range(&self) -> &KeyRange {
+        let Work::Keys { ranges, .. } = &self.assignment.work else {
+            unreachable!("a join is planned as key ranges")
+        };
+        &ranges[0]
+    }
+
+    /// See [`Frontier::open`].
+    pub fn open_frontier(
+        &self,
+        units: u64,
+        largest_batch: u64,
+        cutter: impl Fn(Range<u64>, u64) -> Option<(u64, CutPoint)> + Send + Sync + 'static,
+    ) -> Claims<'_> {
+        self.frontier.open(units, largest_batch, &self.workspace, cutter)
+    }
+
+    /// The runs of a join's left and right side.
+    pub fn sides(&self) -> [&[Run]; 2] {
+        self.runs.all.split_at(self.runs.last_side).into()
+    }
+
+    pub fn sample_keys(&self) -> &[Vec<u8>] {
+        &self.assignment.sample_keys
+    }
+
+    pub fn show_key(&self, shuffled_key: &[u8]) -> String {
+        match &self.job.plan.stages[self.assignment.task.stage.0].input {
+            StageInput::Shuffle(_, input) => input.show(shuffled_key),
+            StageInput::Files { .. } => unreachable!("only a shuffle has keys"),
+        }
+    }
+
+    /// Runs users' code on trial: what it counts is forgotten.
+    pub fn without_counting<T>(&self, trial: impl FnOnce() -> T) -> T {
+        let before = self.tally.take();
+        let result = counters::without_counting(trial);
+        self.tally.replace(before);
+        result
     }
 
     /// All runs of the shuffle that it reads.
     pub fn runs(&self) -> &[Run] {
-        &self.runs
+        &self.runs.all
     }
 
     /// The keys in its range that the stage before reduced in pieces, ascending.
@@ -204,7 +275,7 @@ impl<'a> Attempt<'a> {
         let path = path_of(self.assignment.attempt, self.assignment.staging.as_ref());
         let mut part = PartWriter::create(path, codec, self.workspace.budget.io_block())?;
         part.is_uncached =
-            self.runs.iter().any(|run| matches!(run, Run::File(file) if file.is_uncached));
+            self.runs().iter().any(|run| matches!(run, Run::File(file) if file.is_uncached));
         Ok(part)
     }
 

@@ -27,6 +27,14 @@ impl Counter {
     }
 }
 
+/// Runs `work`, and forgets what it counts.
+pub(crate) fn without_counting<T>(work: impl FnOnce() -> T) -> T {
+    let before = COUNTS.with_borrow(Vec::clone);
+    let result = work();
+    COUNTS.set(before);
+    result
+}
+
 /// Runs an attempt with `counters` counts at zero, and returns what they came to.
 pub(crate) fn counting<T>(counters: usize, attempt: impl FnOnce() -> T) -> (T, Vec<i64>) {
     COUNTS.set(vec![0; counters]);

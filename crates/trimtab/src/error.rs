@@ -36,12 +36,14 @@ pub enum Error {
     #[error("{1}")]
     InBlock(u64, Box<Error>),
     /// A task failed for the last time, perhaps in another process.
-    #[error("{message}{}", attempts_note(*attempts))]
+    #[error("{message}{}{}", attempts_note(*attempts), report_note(report))]
     Task {
         /// The last attempt's error.
         message: String,
         /// How many attempts the task had.
         attempts: u32,
+        /// Where the job's report was kept: see [`crate::JobOptions::failed_reports`].
+        report: Option<std::path::PathBuf>,
     },
     /// The job was cancelled.
     #[error("cancelled")]
@@ -50,6 +52,10 @@ pub enum Error {
 
 fn attempts_note(attempts: u32) -> String {
     if attempts > 1 { format!("\n(the task was tried {attempts} times)") } else { String::new() }
+}
+
+fn report_note(report: &Option<std::path::PathBuf>) -> String {
+    report.iter().map(|path| format!("\n(the job's report is in {})", path.display())).collect()
 }
 
 impl From<trimtab_io::Error> for Error {

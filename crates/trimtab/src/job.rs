@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BStr, Counter, Dataset, Error, JobOptions, Plan, Result, Text, UserResult, panics};
+use crate::{
+    BStr, Counter, Dataset, Error, JobOptions, Plan, Result, SampledPlan, Text, UserResult, panics,
+};
 
 type Builder = dyn Fn(&Job) -> UserResult<Plan> + Send + Sync;
 
@@ -26,6 +28,17 @@ pub(crate) struct JobSpec {
     pub options: JobOptions,
     /// Filled by the first build, so that later ones see the same bytes.
     pub side_data: BTreeMap<OsString, Arc<[u8]>>,
+}
+
+impl JobSpec {
+    pub fn new(
+        name: &str,
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+        options: JobOptions,
+    ) -> JobSpec {
+        let arguments = arguments.into_iter().map(Into::into).collect();
+        JobSpec { name: name.into(), arguments, options, side_data: BTreeMap::new() }
+    }
 }
 
 /// A job that is ready to run in this process.
@@ -50,12 +63,24 @@ impl Jobs {
     pub(crate) fn build(&self, mut spec: JobSpec) -> Result<BuiltJob> {
         let unknown = || Error::Usage(format!("there is no job named {:?}", spec.name));
         let build = self.builders.get(&spec.name).ok_or_else(unknown)?;
-        let job = Job {
+        let mut job = Job {
+            placement: None,
             arguments: spec.arguments.clone(),
             side_data: std::mem::take(&mut spec.side_data).into(),
             counter_names: RefCell::default(),
         };
+        if let Some(path) = &spec.options.plan {
+            let sampled = SampledPlan::from_json(&job.side_data(path)?);
+            job.placement = Some(
+                sampled
+                    .map_err(|error| Error::Usage(format!("{}: {error}", path.display())))?
+                    .placement,
+            );
+        }
         let plan = panics::catch(|| build(&job).map_err(Error::user))?;
+        if let Some(placement) = &job.placement {
+            plan.check_placement(placement)?;
+        }
         spec.side_data = job.side_data.into_inner();
         Ok(BuiltJob { spec, plan, counter_names: job.counter_names.into_inner() })
     }
@@ -63,6 +88,7 @@ impl Jobs {
 
 /// A job being built: its arguments, inputs, counters and side data.
 pub struct Job {
+    placement: Option<Arc<trimtab_plan::Placement>>,
     arguments: Vec<OsString>,
     side_data: RefCell<BTreeMap<OsString, Arc<[u8]>>>,
     counter_names: RefCell<Vec<String>>,
@@ -83,7 +109,7 @@ impl Job {
 
     /// The text of files, folders or patterns, plain or compressed. `-` is standard input.
     pub fn read_text(&self, inputs: impl IntoIterator<Item = impl Into<PathBuf>>) -> Text {
-        Text::read(inputs.into_iter().map(Into::into).collect())
+        Text::read(inputs.into_iter().map(Into::into).collect(), self.placement.clone())
     }
 
     /// The lines of [`Job::read_text`], without their line ends. They need not be UTF-8.

@@ -20,7 +20,9 @@
 //! other programs. [`main`] gives a job a command line; [`Engine`] runs jobs from within a program.
 
 mod attempt;
+mod balancer;
 pub mod console;
+mod contract;
 mod counters;
 mod dataset;
 mod engine;
@@ -28,13 +30,16 @@ mod error;
 mod executor;
 mod frontier;
 mod job;
+mod meter;
 mod options;
 mod panics;
 mod plan;
 mod program;
+pub mod report;
 mod text;
 mod work;
 
+pub use balancer::{Balancer, BalancerSettings, SampledPlan};
 pub use bstr::{self, BStr, BString};
 pub use console::main;
 pub use counters::Counter;
@@ -45,9 +50,10 @@ pub use executor::serve_if_worker;
 pub use job::{Job, Jobs};
 pub use options::{Balance, EngineOptions, ExecutorKind, JobOptions};
 pub use plan::Plan;
+pub use report::Report;
 pub use text::{Columns, Contract, GroupedText, Text, TextGrouping, fields, parse, words};
 pub use trimtab_io::Codec;
-pub use trimtab_plan::CostModel;
+pub use trimtab_plan::{Chopping, CostModel};
 pub use trimtab_shuffle::key::Key;
 pub use trimtab_shuffle::stable_hash;
 

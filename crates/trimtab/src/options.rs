@@ -97,6 +97,28 @@ pub struct JobOptions {
     #[arg(long, value_name = "WEIGHTS", global = true)]
     pub cost: Option<CostModel>,
 
+    /// Time each key, name the slowest in the report, and fit the cost weights to the times
+    #[arg(long, global = true)]
+    pub count_keys: bool,
+
+    /// Use the cost weights that an earlier run measured with --count-keys
+    #[arg(long, value_name = "OUT", conflicts_with = "cost", global = true)]
+    #[serde(skip)]
+    pub feedback: Option<PathBuf>,
+
+    /// Partition the job's first shuffle as this file from `trimtab plan` says
+    #[arg(long, value_name = "FILE", global = true)]
+    pub plan: Option<PathBuf>,
+
+    /// Try sample keys whole and cut, together and apart, and fail if the results differ
+    #[arg(long, global = true)]
+    pub check_contract: bool,
+
+    /// A folder that keeps the reports of the last 20 failed jobs.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub failed_reports: Option<PathBuf>,
+
     /// How far to go to even out the work; the lower levels are for comparison
     #[arg(long, value_enum, default_value_t, value_name = "LEVEL", global = true)]
     pub balance: Balance,
@@ -115,6 +137,11 @@ impl Default for JobOptions {
             retries: 2,
             speculate: false,
             cost: None,
+            count_keys: false,
+            feedback: None,
+            plan: None,
+            check_contract: false,
+            failed_reports: None,
             balance: Balance::default(),
             priority: 0,
         }
@@ -127,6 +154,10 @@ fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
 }
 
 impl EngineOptions {
+    pub(crate) fn scratch(&self) -> PathBuf {
+        self.scratch.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
     pub(crate) fn budget(&self) -> Result<Budget> {
         let unknown = || Error::Usage("cannot tell how much memory there is; give --memory".into());
         let memory = self.memory.or_else(|| Some(available_memory()? / 2)).ok_or_else(unknown)?;

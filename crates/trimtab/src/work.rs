@@ -1,5 +1,6 @@
 //! A task's range, and how it is read and cut.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use trimtab_shuffle::{Groups, Layout, Merge, Run, Slice, Workspace};
 
 use crate::Result;
 use crate::frontier::{Claims, CutPoint, Frontier};
+use crate::meter::Meter;
 
 /// The most that an attempt claims at once.
 const BATCH_BYTES: u64 = 256 << 10;
@@ -78,6 +80,7 @@ pub(crate) struct Shuffle<'a> {
     slices: Arc<[Slice]>,
     workspace: &'a Workspace,
     pub claims: Claims<'a>,
+    pub meter: Option<&'a RefCell<Meter>>,
 }
 
 impl<'a> Shuffle<'a> {
@@ -97,7 +100,7 @@ impl<'a> Shuffle<'a> {
             let (at, position) = only.cut(allowed, wanted, may_chop).ok()??;
             Some((at, CutPoint::InShuffle(position)))
         });
-        Ok(Shuffle { slices, workspace, claims })
+        Ok(Shuffle { slices, workspace, claims, meter: None })
     }
 
     /// Opens each range in turn, with the positions of its records among all of the task's.
@@ -119,8 +122,10 @@ impl<'a> Shuffle<'a> {
         for merge in self.merges() {
             let (merge, records) = merge?;
             let groups = Groups::new(merge, layout)?;
-            let mut group = Group { groups, claims: self.claims, records, is_over: false };
+            let mut group =
+                Group { groups, claims: self.claims, meter: self.meter, records, is_over: false };
             while group.next_key()? {
+                self.meter.inspect(|meter| meter.borrow_mut().enter(group.shuffled_key()));
                 each(&mut group)?;
             }
             self.claims = group.claims;
@@ -133,6 +138,7 @@ impl<'a> Shuffle<'a> {
 pub(crate) struct Group<'a> {
     groups: Groups,
     claims: Claims<'a>,
+    meter: Option<&'a RefCell<Meter>>,
     records: Range<u64>,
     is_over: bool,
 }
@@ -161,6 +167,7 @@ impl Group<'_> {
         // Only a value that exists is claimed: the next key stays free while this one is reduced.
         let Some(value) = self.groups.next_value()? else { return Ok(None) };
         self.is_over = next >= self.records.end || !self.claims.covers(next)?;
+        self.meter.inspect(|meter| meter.borrow_mut().count(value));
         Ok((!self.is_over).then_some(value))
     }
 }

@@ -11,8 +11,10 @@ NR == 1 || $1 != key { if (NR > 1) print ""; key = $1; printf "%s\t%s", $1, $2; 
 END { if (NR) print "" }"#;
 
 /// Half of the rows have the key `hot`.
-fn skewed(rows: usize) -> Sandbox {
-    let key = |row: usize| if row % 2 == 0 { "hot".into() } else { format!("k{}", row * 7 % 41) };
+pub fn skewed(rows: usize) -> Sandbox {
+    let key = |row: usize| {
+        if row.is_multiple_of(2) { "hot".into() } else { format!("k{}", row * 7 % 41) }
+    };
     let line = |row| format!("{}\t{}\n", key(row), row * 37 % 1001);
     let sandbox = Sandbox::with_input((0..rows).map(line).collect::<String>());
     sandbox.write("join", JOIN);
@@ -26,7 +28,7 @@ fn skewed(rows: usize) -> Sandbox {
 }
 
 /// The job's output and summary.
-fn run(sandbox: &Sandbox, flags: &str) -> (Vec<u8>, String) {
+pub fn run(sandbox: &Sandbox, flags: &str) -> (Vec<u8>, String) {
     let job = format!("trimtab run in -o out --overwrite --no-sync {flags} 2> summary");
     sandbox.succeeds(&job);
     (sandbox.records("out"), sandbox.read("summary"))
@@ -90,6 +92,16 @@ fn concat_shares_a_hot_key_among_parts_and_without_it_no_key_is_cut() {
     assert_eq!(parts_with_hot(), 1);
     let (chopped, _) = run(&sandbox, "--reduce cat --workers 8 --chop concat");
     assert!(chopped == whole && parts_with_hot() >= 4);
+}
+
+#[test]
+fn keys_that_are_nearly_all_empty_are_shared_too() {
+    let row =
+        |row: usize| if row.is_multiple_of(10) { format!("k{row}\t1\n") } else { "\t1\n".into() };
+    let sandbox = Sandbox::with_input((0..20_000).map(row).collect::<String>());
+    let (whole, _) = run(&sandbox, "--reduce cat --workers 1");
+    assert!(run(&sandbox, "--reduce cat --chop concat --workers 4 --balance chop").0 == whole);
+    assert!(sandbox.parts("out").iter().all(|part| sandbox.read(part).lines().count() < 6000));
 }
 
 #[test]
@@ -172,7 +184,7 @@ fn bad_balancing_flags_are_refused() {
         ("--merge cat", "--reduce"),
         ("--reduce cat --merge cat --chop concat", "cannot be used with"),
     ] {
-        let script = format!("trimtab run in -o out {flags} 2> message; echo $?");
+        let script = format!("trimtab run in -o out {flags} 2> message || echo $?");
         assert_eq!(sandbox.prints(&script), "2\n");
         assert!(sandbox.read("message").contains(says), "{flags}");
     }

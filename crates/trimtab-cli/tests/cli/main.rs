@@ -2,11 +2,14 @@
 
 mod balancing;
 mod columns;
+mod contracts;
 mod faults;
 mod inputs;
 mod outputs;
+mod plans;
 mod programs;
 mod properties;
+mod reports;
 mod shapes;
 mod signals;
 mod support;

@@ -85,6 +85,7 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env("PATH", path)
             .env("TMPDIR", self.path("scratch"))
+            .env("XDG_STATE_HOME", self.path("state"))
             .env("LC_ALL", "C")
             .stdin(Stdio::null())
             .stdout(capture("stdout"))

@@ -67,6 +67,9 @@ pub(super) fn summary(summary: &Summary) -> String {
     for (name, count) in &summary.counters {
         text += &format!("\n  {name}: {count}");
     }
+    for advice in &summary.report.advice {
+        text += &format!("\n  {advice}");
+    }
     if !summary.stderr.is_empty() {
         text += "\n  a program's standard error ended with:";
         summary.stderr.lines().for_each(|line| text += &format!("\n    {line}"));

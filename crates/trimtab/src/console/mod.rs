@@ -4,6 +4,7 @@ mod display;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -59,10 +60,12 @@ pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> Ex
     let signal = Arc::new(AtomicUsize::new(0));
     let result = watch(jobs, name, arguments, &flags, &signal);
     let signal = signal.load(Ordering::Relaxed) as i32;
-    // A closed standard error is no reason to fail a job, or to panic.
-    let say = |text: &str| drop(writeln!(io::stderr(), "{text}"));
     match result {
         Ok(summary) => {
+            summary
+                .warnings
+                .iter()
+                .for_each(|warning| say(&format!("trimtab: warning: {warning}")));
             if !flags.quiet {
                 say(&display::summary(&summary));
             }
@@ -73,11 +76,20 @@ pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> Ex
             let _ = signal_hook::low_level::emulate_default_handler(signal);
             ExitCode::FAILURE
         }
-        Err(error) => {
-            say(&format!("trimtab: {error}"));
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
-        }
+        Err(error) => exit_code(Err(error)),
     }
+}
+
+/// Prints the error, if there is one, and returns the exit code for it.
+pub fn exit_code(result: Result<()>) -> ExitCode {
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    say(&format!("trimtab: {error}"));
+    ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+}
+
+/// A closed standard error is no reason to fail a job, or to panic.
+fn say(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 fn watch(
@@ -94,7 +106,11 @@ fn watch(
         .and_then(|_| survive_file_size_limit())
         .map_err(|cause| Error::System("handle signals", cause))?;
     let engine = Engine::start(jobs, &flags.engine)?;
-    let job = engine.submit(name, arguments, flags.job.clone())?;
+    let job = engine.submit(
+        name,
+        arguments,
+        JobOptions { failed_reports: state_folder(), ..flags.job.clone() },
+    )?;
     let mut bar = display::Bar::new(flags.quiet);
     while !job.ends_within(TICK) {
         if signal.load(Ordering::Relaxed) != 0 {
@@ -107,6 +123,12 @@ fn watch(
         bar.show(job.progress());
     }
     job.wait()
+}
+
+fn state_folder() -> Option<PathBuf> {
+    let configured =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(configured.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("trimtab"))
 }
 
 /// Makes a write past `ulimit -f` an error like a full disk, instead of death without cleaning up.

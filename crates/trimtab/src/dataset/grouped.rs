@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use trimtab_plan::KeyRange;
 use trimtab_shuffle::{CombineTable, Layout};
 
 use super::pairs::{Absorb, ValueOrder};
-use super::reduce::for_each_group;
+use super::reduce::{for_each_group, show_key};
 use super::{Sink, Upstream};
 use crate::attempt::Attempt;
+use crate::contract::check_cuts;
 use crate::plan::{Ranging, ShuffleInput};
+use crate::work::Shuffle;
 use crate::{Dataset, Emitter, Error, Key, Pairs, Result, UserResult, Value, Values};
 
 type Mapper<K, V> = dyn Fn(&Attempt, &mut Pairs<K, V>) -> Result<()> + Send + Sync;
@@ -95,14 +98,33 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
     ///
     /// That is right only if reducing two pieces gives the same as reducing them together. It suits
     /// posting lists and loads, but not sums, pairs or sessions.
-    pub fn reduce_concat<U>(
+    pub fn reduce_concat<U: Clone + PartialEq>(
         self,
         reduce: impl Fn(&K, &mut Values<V>, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
     ) -> Dataset<U> {
-        self.reduce_with(true, reduce)
+        let (shuffled, layout) = self.shuffle(true, None);
+        shuffled.produce(move |attempt, sink| {
+            let run = |shuffle: Shuffle, sink: Sink<U>| {
+                for_each_group(shuffle, layout, |key, values| {
+                    Emitter::run(sink, |out| reduce(&key, values, out))
+                })
+            };
+            let outputs = |ranges: &[KeyRange]| {
+                let mut outputs = Vec::new();
+                attempt.with_ranges(ranges, |shuffle| {
+                    run(shuffle, &mut |output| {
+                        outputs.push(output.clone());
+                        Ok(())
+                    })
+                })?;
+                Ok(outputs)
+            };
+            check_cuts(attempt, outputs, |pieces| Ok(pieces.concat()))?;
+            run(attempt.open_shuffle()?, sink)
+        })
     }
 
-    fn reduce_with<U>(
+    pub(super) fn reduce_with<U>(
         self,
         may_chop: bool,
         reduce: impl Fn(&K, &mut Values<V>, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
@@ -114,7 +136,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
 
     /// Reduces each key to one result. A key may be cut: each piece is reduced by itself, and
     /// `merge`, which must be associative, joins their results in order.
-    pub fn reduce_merge<R: Value>(
+    pub fn reduce_merge<R: Value + PartialEq>(
         self,
         reduce: impl Fn(&K, &mut Values<V>) -> UserResult<R> + Send + Sync + 'static,
         merge: impl Fn(&mut R, R) + Send + Sync + 'static,
@@ -129,14 +151,31 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
         }
         let is_sorted = self.is_sorted;
         let (shuffled, layout) = self.shuffle(true, None);
+        let merge = Arc::new(merge);
+        let merge_pieces = merge.clone();
         let results = Grouped::of(shuffled, move |attempt, pairs| {
-            for_each_group(attempt, layout, |key: K, values| {
+            let result = |ranges: &[KeyRange]| {
+                let mut result = None;
+                attempt.with_ranges(ranges, |shuffle| {
+                    for_each_group(shuffle, layout, |key, values| {
+                        reduce(&key, values).map(|one| result = Some(one))
+                    })
+                })?;
+                Ok(result)
+            };
+            check_cuts(attempt, result, |pieces| {
+                Ok(pieces.into_iter().flatten().reduce(|mut total, more| {
+                    merge_pieces(&mut total, more);
+                    total
+                }))
+            })?;
+            for_each_group(attempt.open_shuffle()?, layout, |key: K, values| {
                 let result = reduce(&key, values)?;
                 pairs.emit(key, result);
                 pairs.check()
             })
         });
-        Grouped { is_sorted, ..results }.fold(None, merge)
+        Grouped { is_sorted, ..results }.fold(None, move |total, more| merge(total, more))
     }
 
     /// Folds each key's values into one, starting before the shuffle, which is much faster.
@@ -172,24 +211,45 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
     ) -> Dataset<U> {
         let (shuffled, layout) = self.shuffle(may_chop, absorb);
         shuffled.produce(move |attempt, sink| {
-            for_each_group(attempt, layout, |key, values| reduce(key, values, sink))
+            for_each_group(attempt.open_shuffle()?, layout, |key, values| reduce(key, values, sink))
         })
     }
 
+    /// Shuffles the two sides of a join alike.
+    pub(super) fn shuffle_with<W: Value>(self, right: Grouped<K, W>) -> (Upstream, Layout) {
+        let is_sorted = self.is_sorted || right.is_sorted;
+        let (left, layout) = Grouped { is_sorted, partitions: None, ..self }.shuffle(true, None);
+        let (right, _) = Grouped { is_sorted, partitions: None, ..right }.shuffle(true, None);
+        (left.beside(right), layout)
+    }
+
     fn shuffle(self, may_chop: bool, absorb: Option<Box<Absorb<V>>>) -> (Upstream, Layout) {
-        let Grouped { upstream, mapper, is_sorted, partitions, value_order, .. } = self;
+        let Grouped { mut upstream, mapper, is_sorted, partitions, value_order, .. } = self;
         let (layout, ranging) = match partitions {
             Some(partitions) => (Layout::Partitioned, Ranging::Partitions(partitions)),
             None if is_sorted => (Layout::Sorted, Ranging::ByLoad),
             None => (Layout::Hashed, Ranging::ByLoad),
         };
-        let shuffled =
-            upstream.shuffle(ShuffleInput { layout, ranging, may_chop }, move |attempt| {
-                let mut pairs =
-                    Pairs::new(attempt, layout, value_order.as_deref(), absorb.as_deref())?;
-                mapper(attempt, &mut pairs)?;
-                pairs.finish()
-            });
+        let is_sorted = is_sorted && partitions.is_none();
+        let input = upstream.plan(ShuffleInput::new(
+            layout,
+            ranging,
+            may_chop,
+            is_sorted,
+            Arc::new(show_key::<K>),
+        ));
+        let (layout, plan) = (input.layout, input.plan.clone());
+        let shuffled = upstream.shuffle(input, move |attempt| {
+            let mut pairs = Pairs::new(
+                attempt,
+                layout,
+                plan.clone(),
+                value_order.as_deref(),
+                absorb.as_deref(),
+            )?;
+            mapper(attempt, &mut pairs)?;
+            pairs.finish()
+        });
         (shuffled, layout)
     }
 }

@@ -3,6 +3,7 @@
 mod emitter;
 mod grouped;
 mod hooks;
+mod join;
 mod pairs;
 mod reduce;
 mod row;
@@ -10,11 +11,13 @@ mod sinks;
 mod value;
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
-use trimtab_plan::StageId;
+use trimtab_plan::{Placement, StageId};
+use trimtab_shuffle::{Layout, Planned};
 
 use crate::attempt::Attempt;
-use crate::plan::{Destination, ShuffleInput, Shuffled, Stage, StageInput};
+use crate::plan::{Destination, Ranging, ShuffleInput, Shuffled, Stage, StageInput};
 use crate::{Error, Key, Plan, Result, UserResult};
 pub use emitter::Emitter;
 pub use grouped::Grouped;
@@ -53,11 +56,24 @@ pub struct Dataset<T: ?Sized> {
 pub(crate) struct Upstream {
     stages: Vec<Stage>,
     input: StageInput,
+    /// The job's sampled plan, until the first shuffle takes it.
+    placement: Option<Arc<Placement>>,
 }
 
 impl Upstream {
-    pub fn new(input: StageInput) -> Upstream {
-        Upstream { stages: Vec::new(), input }
+    pub fn new(input: StageInput, placement: Option<Arc<Placement>>) -> Upstream {
+        Upstream { stages: Vec::new(), input, placement }
+    }
+
+    /// Lets the job's sampled plan, if it has one left, partition the shuffle that comes next.
+    pub fn plan(&mut self, input: ShuffleInput) -> ShuffleInput {
+        let Some(placement) = self.placement.take() else { return input };
+        let has_partitioner = matches!(input.ranging, Ranging::Partitions(_));
+        ShuffleInput {
+            layout: Layout::Partitioned,
+            plan: Some(Planned { placement, has_partitioner }),
+            ..input
+        }
     }
 
     /// Notes that the stage runs a program.
@@ -76,7 +92,27 @@ impl Upstream {
     ) -> Upstream {
         let from = StageId(self.stages.len());
         self.stages.push(Stage { input: self.input, run: Box::new(run) });
-        Upstream { stages: self.stages, input: StageInput::Shuffle(from, input) }
+        Upstream {
+            stages: self.stages,
+            input: StageInput::Shuffle(vec![from], input),
+            placement: None,
+        }
+    }
+
+    /// Reads the shuffles of both. Each has just been started by [`Upstream::shuffle`].
+    pub fn beside(mut self, mut other: Upstream) -> Upstream {
+        let offset = self.stages.len();
+        for input in other.stages.iter_mut().map(|stage| &mut stage.input).chain([&mut other.input])
+        {
+            if let StageInput::Shuffle(from, _) = input {
+                from.iter_mut().for_each(|stage| stage.0 += offset);
+            }
+        }
+        if let StageInput::Shuffle(from, _) = &mut self.input {
+            from.extend(other.input.stages());
+        }
+        self.stages.extend(other.stages);
+        self
     }
 
     /// Starts a dataset at this stage's input.
@@ -99,7 +135,7 @@ impl<T: ?Sized + 'static> Dataset<T> {
         destination: Destination,
         write: impl Fn(&Attempt, &Producer<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Plan {
-        let (Upstream { mut stages, input }, produce) = self.into_parts();
+        let (Upstream { mut stages, input, .. }, produce) = self.into_parts();
         let run = move |attempt: &Attempt| write(attempt, &produce).map(|()| Shuffled::default());
         stages.push(Stage { input, run: Box::new(run) });
         Plan { stages, destination }
@@ -158,7 +194,7 @@ impl<T: ?Sized + ToOwned<Owned: Value> + 'static> Dataset<T> {
         self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Dataset<T> {
-        let records = self.group_by(key).sorted().reduce_concat(|_, records, out| {
+        let records = self.group_by(key).sorted().reduce_with(true, |_, records, out| {
             records.for_each(|record| out.emit(record));
             Ok(())
         });

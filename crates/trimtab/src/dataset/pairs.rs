@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use trimtab_shuffle::{Budget, CombineTable, Layout, Record, ShuffleWriter};
+use trimtab_shuffle::{Budget, CombineTable, Layout, Planned, Record, ShuffleWriter};
 
 use super::reduce::at_key;
 use super::value::{append_value, heap_bytes};
@@ -58,12 +58,14 @@ impl<'a, K: Key, V: Value> Pairs<'a, K, V> {
     pub(super) fn new(
         attempt: &'a Attempt,
         layout: Layout,
+        plan: Option<Planned>,
         value_order: Option<&'a ValueOrder<V>>,
         absorb: Option<&'a Absorb<V>>,
     ) -> Result<Self> {
         let memory = attempt.workspace.budget.sort_memory();
         let table_memory = absorb.map_or(0, |_| (memory / 3 * 2).min(LARGEST_TABLE));
-        let writer = ShuffleWriter::new(layout, memory - table_memory, &attempt.workspace)?;
+        let writer =
+            ShuffleWriter::new(layout, memory - table_memory, &attempt.workspace)?.following(plan);
         Ok(Pairs {
             combiner: absorb.map(|absorb| (CombineTable::new(table_memory), absorb)),
             encoder: Encoder { writer, value_order, bytes: Vec::new() },

@@ -5,8 +5,7 @@ use std::marker::PhantomData;
 use trimtab_shuffle::Layout;
 
 use super::take_value;
-use crate::attempt::Attempt;
-use crate::work::Group;
+use crate::work::{Group, Shuffle};
 use crate::{Error, Key, Result, Value, panics};
 
 /// The values of one key, read from the shuffle as you go. Collect them to go over them twice.
@@ -36,12 +35,12 @@ impl<V: Value> Iterator for Values<'_, '_, V> {
 }
 
 pub(super) fn for_each_group<K: Key<Owned = K>, V: Value>(
-    attempt: &Attempt,
+    shuffle: Shuffle,
     layout: Layout,
     mut reduce: impl FnMut(K, &mut Values<V>) -> Result<()>,
 ) -> Result<()> {
-    attempt.open_shuffle()?.for_each_key(layout, |group| {
-        let key = K::decode_whole(group.key()).ok_or_else(undecodable::<K>)?;
+    shuffle.for_each_key(layout, |group| {
+        let key = decode_key(group.key())?;
         let mut values = Values { group, failure: None, _values: PhantomData };
         let result = panics::catch(|| reduce(key, &mut values));
         values.failure.map_or(result, Err).map_err(|error| at_key::<K>(error, group.key()))
@@ -51,12 +50,16 @@ pub(super) fn for_each_group<K: Key<Owned = K>, V: Value>(
 /// Blames an encoded key.
 #[cold]
 pub(super) fn at_key<K: Key>(error: Error, key: &[u8]) -> Error {
-    error.at(|_| match K::decode_whole(key) {
-        Some(key) => format!("key {:.200}", format!("{key:?}")),
-        None => "while reducing".into(),
-    })
+    error.at(|_| format!("key {}", show_key::<K>(key)))
 }
 
-fn undecodable<K>() -> Error {
-    Error::Record(format!("{} cannot decode what it encoded", std::any::type_name::<K>()))
+pub(super) fn show_key<K: Key>(key: &[u8]) -> String {
+    K::decode_whole(key)
+        .map_or_else(|| crate::error::excerpt(key), |key| format!("{:.200}", format!("{key:?}")))
+}
+
+#[inline]
+pub(super) fn decode_key<K: Key<Owned = K>>(key: &[u8]) -> Result<K> {
+    let undecodable = || format!("{} cannot decode what it encoded", std::any::type_name::<K>());
+    K::decode_whole(key).ok_or_else(|| Error::Record(undecodable()))
 }

@@ -8,13 +8,13 @@ use std::time::Instant;
 use trimtab_plan::scheduler::{Command, Ending, Event, Outcome, Scheduler};
 use trimtab_plan::{AttemptId, JobId, TaskId};
 
-use super::stages::RunningJob;
+use super::stages::{Prepared, RunningJob};
 use crate::attempt::{Report, Success};
 use crate::executor::{Executor, Notice, TICK};
 use crate::frontier::Cut;
 
 pub(super) enum Message {
-    Submit(JobId, Box<RunningJob>),
+    Submit(JobId, Box<Prepared>),
     Cancel(JobId),
     Notice(Notice),
     Stop,
@@ -65,9 +65,10 @@ pub(super) fn run(executor: Box<dyn Executor>, inbox: Receiver<Message>) {
 }
 
 impl Coordinator {
-    fn on_submit(&mut self, id: JobId, job: RunningJob) {
+    fn on_submit(&mut self, id: JobId, job: Prepared) {
         // Its cancel message may have come first.
         if !job.status.cancelled.load(Ordering::Relaxed) {
+            let job = RunningJob::new(job, self.slots);
             let shape = job.shape();
             self.jobs.insert(id, job);
             self.tell(Event::Submitted { job: id, shape });
@@ -126,16 +127,19 @@ impl Coordinator {
     fn obey(&mut self, command: Command) -> Option<Event> {
         match command {
             Command::Plan { job, stage } => {
-                return Some(self.jobs.get_mut(&job)?.plan(job, stage, self.slots));
+                return Some(self.jobs.get_mut(&job)?.plan(job, stage));
             }
             Command::Cut { attempt, pieces, .. } => self.executor.cut(attempt, pieces),
             Command::Start { attempt, task, node, slot } => {
                 let job = self.jobs.get_mut(&task.job)?;
                 self.running.insert(attempt, task);
                 let assignment = job.assign(attempt, task, slot);
-                self.executor.start(node, &job.built, assignment);
+                self.executor.start(node, &job.job.built, assignment);
             }
             Command::Cancel { attempt, .. } => {
+                if let Some((job, task)) = self.task_of(attempt) {
+                    job.note_end(attempt, task, false);
+                }
                 self.running.remove(&attempt);
                 self.executor.cancel(attempt);
             }

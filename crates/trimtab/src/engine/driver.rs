@@ -5,21 +5,22 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use trimtab_io::{
-    InputFile, Output, Scratch, check_output, list_inputs, plan_splits, resolve, spool,
+    InputFile, Output, REPORT_FOLDER, Scratch, check_output, list_inputs, plan_splits, resolve,
+    spool,
 };
 use trimtab_plan::JobId;
 use trimtab_shuffle::Budget;
 
 use super::coordinator::Message;
 use super::handle::Status;
-use super::stages::RunningJob;
+use super::stages::Prepared;
 use super::tasks::map_task_count;
 use crate::job::BuiltJob;
 use crate::plan::{Destination, Stage, StageInput};
-use crate::{Error, Result, Summary};
+use crate::{CostModel, Error, Report, Result, Summary};
 
 pub(super) struct Driver {
     pub id: JobId,
@@ -52,12 +53,17 @@ impl Driver {
         }
 
         let staging = output.as_ref().map_or(&own_scratch, Output::staging);
-        let (parts, mut summary) = self.run_stages(&inputs, staging.path())?;
+        let (parts, mut summary) = self.run_stages(&inputs, staging.path(), started)?;
         if self.status.cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
         match (&plan.destination, output) {
             (Destination::Folder(path), Some(output)) => {
+                let folder = output.staging().path().join(REPORT_FOLDER);
+                if let Err(error) = summary.report.save(&folder) {
+                    let _ = std::fs::remove_dir_all(folder);
+                    summary.warnings.push(error.to_string());
+                }
                 output.publish(&parts, options.compress, !options.no_sync)?;
                 summary.output = Some(path.clone());
             }
@@ -96,6 +102,7 @@ impl Driver {
         &self,
         inputs: &[Vec<InputFile>],
         staging: &Path,
+        started: Instant,
     ) -> Result<(Vec<PathBuf>, Summary)> {
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
             let has_programs = matches!(stage.input, StageInput::Files { has_programs: true, .. });
@@ -103,10 +110,52 @@ impl Driver {
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect();
-        let job = RunningJob::new(self.job.clone(), splits, staging, self.status.clone(), done);
+        let job = Prepared {
+            built: self.job.clone(),
+            status: self.status.clone(),
+            splits,
+            costs: self.costs()?,
+            staging: staging.into(),
+            job_id: self.job_id(),
+            started,
+            done,
+        };
         // If the engine has stopped, the job is dropped and there is no result.
         let _ = self.messages.send(Message::Submit(self.id, job.into()));
-        result.recv().unwrap_or(Err(Error::Cancelled))
+        let (mut result, mut report) = result.recv().map_err(|_| Error::Cancelled)?;
+        match (&mut result, &self.job.spec.options.failed_reports) {
+            (Ok((_, summary)), _) => summary.report = report,
+            (Err(Error::Task { message, report: path, .. }), Some(folder)) => {
+                report.failure = Some(message.clone());
+                *path = super::failed::keep(&report, folder);
+            }
+            (Err(_), _) => {}
+        }
+        result
+    }
+
+    /// Sorts by time, and differs between the jobs of a machine.
+    fn job_id(&self) -> String {
+        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        format!("{seconds}-{}-{}", std::process::id(), self.id.0)
+    }
+
+    fn costs(&self) -> Result<Vec<CostModel>> {
+        let options = &self.job.spec.options;
+        let mut costs = vec![options.cost.unwrap_or_default(); self.job.plan.stages.len()];
+        let Some(earlier) = &options.feedback else { return Ok(costs) };
+        let stages = Report::open(earlier)?.stages;
+        if stages.iter().all(|stage| stage.fitted_cost.is_none()) {
+            return Err(Error::Usage(format!(
+                "the report in {} has no measured costs; that job needs --count-keys, and a reduce \
+                 stage of a tenth of a second or more",
+                earlier.display()
+            )));
+        }
+        for (cost, stage) in costs.iter_mut().zip(stages) {
+            *cost = stage.fitted_cost.unwrap_or(*cost);
+        }
+        Ok(costs)
     }
 }
 

@@ -5,7 +5,9 @@
 
 mod coordinator;
 mod driver;
+mod failed;
 mod handle;
+mod history;
 mod stages;
 mod summary;
 mod tasks;
@@ -60,7 +62,7 @@ impl Engine {
     /// Starts an engine that can run `jobs`, and clears what killed runs left in the scratch folder.
     pub fn start(jobs: Jobs, options: &EngineOptions) -> Result<Engine> {
         let budget = options.budget()?;
-        let scratch = Scratch::create(&options.scratch.clone().unwrap_or_else(std::env::temp_dir))?;
+        let scratch = Scratch::create(&options.scratch())?;
         let (messages, inbox) = mpsc::channel();
         let notices = messages.clone();
         let notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
@@ -77,8 +79,7 @@ impl Engine {
         arguments: impl IntoIterator<Item = impl Into<OsString>>,
         options: JobOptions,
     ) -> Result<JobHandle> {
-        let arguments = arguments.into_iter().map(Into::into).collect();
-        let spec = JobSpec { name: name.into(), arguments, options, side_data: Default::default() };
+        let spec = JobSpec::new(name, arguments, options);
         let driver = Driver {
             id: JobId(self.jobs_submitted.fetch_add(1, Ordering::Relaxed)),
             job: self.jobs.build(spec)?.into(),

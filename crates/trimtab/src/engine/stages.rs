@@ -1,23 +1,43 @@
 //! What the coordinator knows of one job: each stage's tasks, and what came of them.
 
-use std::path::{Path, PathBuf};
+use std::borrow::Cow;
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use trimtab_io::Split;
 use trimtab_plan::scheduler::{Event, JobShape};
-use trimtab_plan::{AttemptId, Histogram, JobId, StageId, TaskId};
+use trimtab_plan::{AttemptId, CostModel, Histogram, JobId, StageId, TaskId};
 
 use super::handle::Status;
+use super::history::{History, Keys};
 use super::tasks::{Tasks, map_tasks, reduce_tasks};
 use crate::attempt::{Assignment, MapOutput, Success, Tally, path_of};
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
-use crate::plan::StageInput;
+use crate::plan::{Ranging, ShuffleInput, StageInput};
 use crate::work::Work;
-use crate::{Error, Progress, Result, Summary};
+use crate::{Error, Progress, Report, Result, Summary};
 
-/// The last stage's files in order, and the job's counts.
-pub(super) type StagesResult = Result<(Vec<PathBuf>, Summary)>;
+/// How many of the heaviest keys `--check-contract` tries, and how many others.
+const SAMPLE_KEYS: usize = 6;
+
+/// The last stage's files in order and the job's counts, and the report even of a failure.
+pub(super) type StagesResult = (Result<(Vec<PathBuf>, Summary)>, Report);
+
+/// What a job's driver has prepared.
+pub(super) struct Prepared {
+    pub built: Arc<BuiltJob>,
+    pub status: Arc<Status>,
+    /// The tasks of each stage that reads files.
+    pub splits: Vec<Vec<Vec<Split>>>,
+    /// The cost model of each stage.
+    pub costs: Vec<CostModel>,
+    pub staging: PathBuf,
+    pub job_id: String,
+    pub started: Instant,
+    pub done: mpsc::Sender<StagesResult>,
+}
 
 struct Task {
     work: Work,
@@ -33,8 +53,11 @@ struct Stage {
     /// The same by their ranges, in which a tail follows the task that it was cut from.
     order: Vec<usize>,
     steals: usize,
+    /// The keys that its sampled plan chops.
+    planned_chops: Vec<Vec<u8>>,
     /// Of the shuffle that it writes.
     histogram: Histogram,
+    history: History,
     units: u64,
     units_done: u64,
 }
@@ -51,53 +74,60 @@ impl Stage {
 
     /// The keys that lie in more than one task, ascending.
     fn chopped_keys(&self) -> Vec<Vec<u8>> {
-        let mut keys: Vec<Vec<u8>> = Vec::new();
+        let mut keys = self.keys_at_cuts();
+        keys.dedup();
+        keys
+    }
+
+    fn keys_at_cuts(&self) -> Vec<Vec<u8>> {
+        let mut keys = self.planned_chops.clone();
         for &index in &self.order {
             if let Work::Keys { ranges, .. } = &self.tasks[index].work {
                 let inside = ranges.iter().filter(|range| range.start.rank > 0);
                 keys.extend(inside.map(|range| range.start.key.clone()));
             }
         }
-        keys.dedup();
         keys
     }
 }
 
 pub(super) struct RunningJob {
-    pub built: Arc<BuiltJob>,
-    pub status: Arc<Status>,
-    splits: Vec<Vec<Vec<Split>>>,
+    pub job: Prepared,
     stages: Vec<Stage>,
-    staging: PathBuf,
+    slots: usize,
     last_failure: Option<Error>,
-    done: mpsc::Sender<StagesResult>,
 }
 
 impl RunningJob {
-    /// `splits` has the tasks of each stage that reads files.
-    pub fn new(
-        built: Arc<BuiltJob>,
-        splits: Vec<Vec<Vec<Split>>>,
-        staging: &Path,
-        status: Arc<Status>,
-        done: mpsc::Sender<StagesResult>,
-    ) -> RunningJob {
-        let stages = built.plan.stages.iter().map(|_| Stage::default()).collect();
-        RunningJob {
-            built,
-            status,
-            splits,
-            stages,
-            staging: staging.into(),
-            last_failure: None,
-            done,
+    pub fn new(job: Prepared, slots: usize) -> RunningJob {
+        let stages = job.built.plan.stages.iter().map(|_| Stage::default()).collect();
+        RunningJob { job, stages, slots, last_failure: None }
+    }
+
+    fn now(&self) -> f64 {
+        self.job.started.elapsed().as_secs_f64()
+    }
+
+    /// Of all that a stage reads.
+    fn histogram(&self, inputs: &[StageId]) -> Cow<'_, Histogram> {
+        let mut sum = Cow::Borrowed(&self.stages[inputs[0].0].histogram);
+        for input in &inputs[1..] {
+            sum.to_mut().add(self.stages[input.0].histogram.clone().into_marks());
         }
+        sum
     }
 
     pub fn shape(&self) -> JobShape {
-        let options = &self.built.spec.options;
+        let options = &self.job.built.spec.options;
         JobShape {
-            stage_inputs: self.built.plan.stages.iter().map(|stage| stage.input.stages()).collect(),
+            stage_inputs: self
+                .job
+                .built
+                .plan
+                .stages
+                .iter()
+                .map(|stage| stage.input.stages())
+                .collect(),
             priority: options.priority,
             retries: options.retries,
             may_speculate: options.speculate,
@@ -105,34 +135,57 @@ impl RunningJob {
     }
 
     /// Cuts a stage whose inputs are complete into tasks, and returns the scheduler's answer.
-    pub fn plan(&mut self, job: JobId, stage: StageId, slots: usize) -> Event {
-        let options = &self.built.spec.options;
-        let Tasks { tasks, units, may_steal } = match self.built.plan.stages[stage.0].input {
+    pub fn plan(&mut self, job: JobId, stage: StageId) -> Event {
+        let options = &self.job.built.spec.options;
+        let Tasks { tasks, units, may_steal } = match &self.job.built.plan.stages[stage.0].input {
             StageInput::Files { .. } => {
-                map_tasks(std::mem::take(&mut self.splits[stage.0]), options)
+                map_tasks(std::mem::take(&mut self.job.splits[stage.0]), options)
             }
             StageInput::Shuffle(from, input) => {
-                reduce_tasks(input, &self.stages[from.0].histogram, slots, options)
+                let sides = <[StageId; 2]>::try_from(&from[..]).ok();
+                let join = sides.map(|sides| sides.map(|side| &self.stages[side.0].histogram));
+                reduce_tasks(
+                    input,
+                    &self.histogram(from),
+                    join,
+                    self.job.costs[stage.0],
+                    self.slots,
+                    options,
+                )
             }
         };
-        let (work, tasks): (Vec<_>, _) = tasks.into_iter().unzip();
+        let (work, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
         let planned = &mut self.stages[stage.0];
+        if let StageInput::Shuffle(_, ShuffleInput { plan: Some(plan), .. }) =
+            &self.job.built.plan.stages[stage.0].input
+        {
+            planned.planned_chops = plan.placement.chopped_keys();
+        }
         planned.units = units;
+        planned.history.may_steal = may_steal;
+        planned.history.weights = tasks.iter().map(|weight| weight.total).collect();
+        planned.history.roots = (0..tasks.len()).collect();
         work.into_iter().enumerate().for_each(|(place, work)| planned.add_task(work, place));
         self.show_progress(stage);
         Event::Planned { job, stage, tasks, may_steal }
     }
 
     pub fn assign(&mut self, attempt: AttemptId, task: TaskId, slot: usize) -> Assignment {
+        let now = self.now();
+        self.stages[task.stage.0].history.start(attempt, task.index, slot, now);
+        let inputs = self.job.built.plan.stages[task.stage.0].input.stages();
         let (mut map_outputs, mut chopped_keys) = (Vec::new(), Vec::new());
-        for input in self.built.plan.stages[task.stage.0].input.stages() {
-            map_outputs
-                .extend(self.stages[input.0].accepted().map(|(_, output, _)| output.clone()));
-            chopped_keys.extend(self.stages[input.0].chopped_keys());
+        for input in inputs.iter().map(|input| &self.stages[input.0]) {
+            map_outputs.push(input.accepted().map(|(_, output, _)| output.clone()).collect());
+            chopped_keys.extend(input.chopped_keys());
         }
+        let checks =
+            self.job.built.spec.options.check_contract && task.index == 0 && !inputs.is_empty();
+        let sample_keys =
+            if checks { self.histogram(&inputs).sample_keys(SAMPLE_KEYS) } else { Vec::new() };
         let work = self.stages[task.stage.0].tasks[task.index].work.clone();
-        let staging = self.staging.clone().into();
-        Assignment { attempt, task, slot, work, map_outputs, chopped_keys, staging }
+        let staging = self.job.staging.clone().into();
+        Assignment { attempt, task, slot, work, map_outputs, sample_keys, chopped_keys, staging }
     }
 
     /// Shrinks a task, for its retries too, and makes a new one of its tail.
@@ -141,6 +194,7 @@ impl RunningJob {
         let tail = stage.tasks[task.index].work.split_off(point);
         let place = stage.order.iter().take_while(|&&index| index != task.index).count();
         stage.add_task(tail, place + 1);
+        stage.history.roots.push(stage.history.roots[task.index]);
         stage.steals += 1;
     }
 
@@ -154,26 +208,39 @@ impl RunningJob {
     fn show_progress(&self, stage: StageId) {
         let Stage { units, units_done, .. } = self.stages[stage.0];
         let done = (units_done as f64 / units.max(1) as f64) as f32;
-        self.status.set_progress(Progress { stage: stage.0 + 1, stages: self.stages.len(), done });
+        self.job.status.set_progress(Progress {
+            stage: stage.0 + 1,
+            stages: self.stages.len(),
+            done,
+        });
     }
 
     pub fn accept(&mut self, attempt: AttemptId, task: TaskId, success: Success) {
         let Success { output, histogram, tally } = success;
         self.set_progress(task, tally.units);
+        self.note_end(attempt, task, true);
         let stage = &mut self.stages[task.stage.0];
+        stage.history.add_times(&tally.key_times);
         stage.histogram.add(histogram.into_marks());
         stage.tasks[task.index].accepted = Some((attempt, output, tally));
     }
 
+    pub fn note_end(&mut self, attempt: AttemptId, task: TaskId, is_accepted: bool) {
+        let now = self.now();
+        self.stages[task.stage.0].history.end(attempt, is_accepted, now);
+    }
+
     pub fn note_failure(&mut self, attempt: AttemptId, task: TaskId, message: String) {
+        self.note_end(attempt, task, false);
         let failures = &mut self.stages[task.stage.0].tasks[task.index].failures;
         *failures += 1;
-        self.last_failure = Some(Error::Task { message, attempts: *failures });
-        let _ = std::fs::remove_file(path_of(attempt, &self.staging));
+        self.last_failure = Some(Error::Task { message, attempts: *failures, report: None });
+        let _ = std::fs::remove_file(path_of(attempt, &self.job.staging));
     }
 
     pub fn succeed(self) {
-        let _ = self.done.send(self.check_tiling().map(|()| (self.parts(), self.summary())));
+        let result = self.check_tiling().map(|()| (self.parts(), self.summary()));
+        let _ = self.job.done.send((result, self.report()));
     }
 
     /// The last defence against a lost or doubled range: attempts say what they covered.
@@ -185,7 +252,7 @@ impl RunningJob {
                     "the tasks of stage {number} covered {covered} of {} units; this is a bug in trimtab",
                     stage.units
                 );
-                return Err(Error::Task { message, attempts: 1 });
+                return Err(Error::Task { message, attempts: 1, report: None });
             }
         }
         Ok(())
@@ -193,23 +260,22 @@ impl RunningJob {
 
     /// Empty parts are left out, unless their number is fixed or there is nothing else.
     fn parts(&self) -> Vec<PathBuf> {
-        let (Some(last), Some(planned)) = (self.stages.last(), self.built.plan.stages.last())
+        let (Some(last), Some(planned)) = (self.stages.last(), self.job.built.plan.stages.last())
         else {
             return Vec::new();
         };
-        let is_fixed =
-            matches!(planned.input, StageInput::Shuffle(_, input) if input.ranging.is_fixed());
+        let is_fixed = matches!(&planned.input, StageInput::Shuffle(_, input) if input.planned_ranging().is_fixed());
         let mut kept: Vec<_> =
             last.accepted().filter(|(.., tally)| is_fixed || tally.records_written > 0).collect();
         if kept.is_empty() {
             kept.extend(last.accepted().next());
         }
-        kept.iter().map(|(attempt, ..)| path_of(*attempt, &self.staging)).collect()
+        kept.iter().map(|(attempt, ..)| path_of(*attempt, &self.job.staging)).collect()
     }
 
     fn summary(&self) -> Summary {
         let mut summary = Summary::default();
-        for (stage, planned) in self.stages.iter().zip(&self.built.plan.stages) {
+        for (stage, planned) in self.stages.iter().zip(&self.job.built.plan.stages) {
             summary.retries += stage.tasks.iter().map(|task| task.failures).sum::<u32>();
             summary.steals += stage.steals;
             if matches!(planned.input, StageInput::Shuffle(..)) {
@@ -220,7 +286,30 @@ impl RunningJob {
         summary
     }
 
+    fn report(&self) -> Report {
+        let now = self.now();
+        let stages = self.stages.iter().zip(&self.job.built.plan.stages).zip(&self.job.costs);
+        let started = stages.filter(|((stage, _), _)| !stage.tasks.is_empty());
+        let stages = started.map(|((stage, planned), &cost)| {
+            let StageInput::Shuffle(from, input) = &planned.input else {
+                return stage.history.report("map", false, None, self.slots, now);
+            };
+            let kind = match input.ranging {
+                Ranging::ForMerging => {
+                    return stage.history.report("merge", false, None, self.slots, now);
+                }
+                _ if from.len() > 1 => "join",
+                _ => "reduce",
+            };
+            let (histogram, show) = (&self.histogram(from), &|key: &[u8]| input.show(key));
+            let keys = Keys { histogram, cost, show, cuts: stage.keys_at_cuts() };
+            stage.history.report(kind, input.may_chop, Some(keys), self.slots, now)
+        });
+        Report::new(self.job.job_id.clone(), now, self.slots, stages.collect())
+    }
+
     pub fn fail(self) {
-        let _ = self.done.send(Err(self.last_failure.unwrap_or(Error::Cancelled)));
+        let report = self.report();
+        let _ = self.job.done.send((Err(self.last_failure.unwrap_or(Error::Cancelled)), report));
     }
 }

@@ -37,6 +37,10 @@ pub struct Summary {
     pub counters: BTreeMap<String, i64>,
     /// The end of what one of the job's programs wrote to standard error, if any did.
     pub stderr: String,
+    /// Where the time went, and what to change.
+    pub report: crate::Report,
+    /// What went wrong without failing the job.
+    pub warnings: Vec<String>,
     pub(super) collected: Option<(TypeId, Vec<u8>)>,
 }
 

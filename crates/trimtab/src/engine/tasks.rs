@@ -2,7 +2,7 @@
 
 use trimtab_io::{InputFile, Split};
 use trimtab_plan::scheduler::Weight;
-use trimtab_plan::{Cutting, Histogram, Share};
+use trimtab_plan::{CostModel, Cutting, Histogram, JOIN_GRAIN, Share};
 use trimtab_shuffle::Layout;
 
 use crate::plan::{Ranging, ShuffleInput};
@@ -51,22 +51,29 @@ pub(super) fn map_tasks(mut splits: Vec<Vec<Split>>, options: &JobOptions) -> Ta
 }
 
 pub(super) fn reduce_tasks(
-    input: ShuffleInput,
+    input: &ShuffleInput,
     histogram: &Histogram,
+    join: Option<[&Histogram; 2]>,
+    cost: CostModel,
     slots: usize,
     options: &JobOptions,
 ) -> Tasks {
+    let ranging = input.planned_ranging();
     let may_chop = input.may_chop && options.balance >= Balance::Chop;
     let may_steal = options.balance == Balance::Steal
-        && matches!(input.ranging, Ranging::ByLoad | Ranging::ForPrograms);
-    let cutting = Cutting::new(histogram, &options.cost.unwrap_or_default(), may_chop);
-    let slots = match input.ranging {
+        && matches!(ranging, Ranging::ByLoad | Ranging::ForPrograms);
+    let cutting = Cutting::new(histogram, &cost, may_chop);
+    let (cutting, grain) = match join {
+        Some(sides) => (cutting.of_join(sides, &cost), JOIN_GRAIN),
+        None => (cutting, 1),
+    };
+    let slots = match ranging {
         Ranging::ByLoad | Ranging::ForMerging if options.balance == Balance::Steal => {
             slots.min((histogram.total().weight() / SMALLEST_REDUCE_TASK).max(1) as usize)
         }
         _ => slots,
     };
-    let shares = match input.ranging {
+    let shares = match ranging {
         Ranging::Partitions(count) => cutting.at((1..count).map(Layout::prefix_start)),
         Ranging::Packed(count) => cutting.packed(count),
         Ranging::InOrder(count) => cutting.exactly_in_order(count),
@@ -84,7 +91,7 @@ pub(super) fn reduce_tasks(
     };
     Tasks {
         tasks: shares.into_iter().map(task).collect(),
-        units: histogram.total().records,
+        units: histogram.total().records * grain,
         may_steal,
     }
 }

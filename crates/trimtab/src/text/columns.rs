@@ -107,6 +107,28 @@ impl Columns {
         self.0.iter().any(|column| column.index > Some(0))
     }
 
+    /// Quotes an encoded key for people.
+    pub(super) fn show(&self, mut key: &[u8]) -> String {
+        if self.is_bare() {
+            return excerpt(key);
+        }
+        let mut fields = Vec::new();
+        for column in &self.0 {
+            let mut upright = key.to_vec();
+            if column.descending {
+                invert(&mut upright);
+            }
+            let mut rest = &upright[..];
+            fields.extend(if column.is_text() {
+                <[u8]>::decode(&mut rest)
+            } else {
+                number::decode(&mut rest).map(Into::into)
+            });
+            key = &key[key.len() - rest.len()..];
+        }
+        excerpt(&bstr::join("\t", fields))
+    }
+
     /// The columns' text, joined by tabs.
     #[inline]
     pub(super) fn text<'a>(&self, line: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {

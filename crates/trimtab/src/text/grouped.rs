@@ -6,13 +6,14 @@ use std::sync::Arc;
 use trimtab_shuffle::{Layout, Merge, Run, ShuffleWriter, SortBuffer};
 
 use super::keying::{Keying, for_each_row};
-use super::merging::{merge_chopped, open_key, write_by_key};
+use super::merging::{merge_chopped, write_by_key};
+use super::reducer::Reducer;
 use super::{BlockBuilder, Columns, Text};
 use crate::attempt::Attempt;
 use crate::dataset::{Producer, Sink};
-use crate::plan::{Ranging, ShuffleInput, Shuffled};
+use crate::plan::{Ranging, ShuffleInput};
 use crate::program::{ProcessGroup, Program, Role};
-use crate::{BStr, BString, Dataset, Result};
+use crate::{BStr, Dataset, Result};
 
 /// What may be done to a key.
 #[derive(Clone, Debug, Default)]
@@ -85,14 +86,6 @@ impl Text {
     }
 }
 
-/// What a reduce task does with its lines.
-enum Reducer {
-    Identity,
-    /// One process, and whether to start it even without input.
-    PerTask(Program, bool),
-    PerKey(Program),
-}
-
 impl GroupedText {
     /// The lines themselves.
     pub fn into_text(self) -> Text {
@@ -121,93 +114,63 @@ impl GroupedText {
             None if matches!(reducer, Reducer::Identity) => Ranging::ByLoad,
             None => Ranging::ForPrograms,
         };
+        let shown = key.clone();
+        let show_key = Arc::new(move |key: &[u8]| shown.show(key));
+        let (mut upstream, produce) = self.text.blocks.into_parts();
+        let may_chop = !matches!(contract, Contract::Whole);
         let input =
-            ShuffleInput { layout, ranging, may_chop: !matches!(contract, Contract::Whole) };
-        let output_keying = Arc::new(Keying::new(key.at_line_start(), None, layout));
-        let keying = Arc::new(Keying::new(key, order_by, layout));
+            upstream.plan(ShuffleInput::new(layout, ranging, may_chop, sorted, show_key.clone()));
+        // A plan names its chopped keys without any prefix.
+        let output_layout = if input.plan.is_some() { Layout::Sorted } else { layout };
+        let output_keying = Arc::new(Keying::new(key.at_line_start(), None, output_layout));
+        let keying = Arc::new(Keying::new(key, order_by, input.layout));
         let combiner = combine.map(|command| Program::new(Role::Combiner, &command));
 
-        let ((upstream, produce), map_keying) = (self.text.blocks.into_parts(), keying.clone());
-        let shuffled = upstream.shuffle(input, move |attempt| match &combiner {
-            Some(combiner) => write_combined(attempt, &produce, &map_keying, combiner),
-            None => write(attempt, &produce, &map_keying),
+        let (map_keying, plan) = (keying.clone(), input.plan.clone());
+        let shuffled = upstream.shuffle(input, move |attempt| {
+            let memory =
+                attempt.workspace.budget.sort_memory() / (1 + usize::from(combiner.is_some()));
+            let mut writer = ShuffleWriter::new(map_keying.layout, memory, &attempt.workspace)?
+                .following(plan.clone());
+            match &combiner {
+                Some(combiner) => {
+                    write_combined(attempt, &produce, &map_keying, combiner, &mut writer)?
+                }
+                None => {
+                    produce(attempt, &mut |block| map_keying.write(attempt, block, &mut writer))?
+                }
+            }
+            Ok(writer.finish()?)
         });
-        let Contract::Merge(merger) = contract else {
-            let run =
-                move |attempt: &Attempt, sink: Sink<_>| reducer.run(attempt, &keying, |_| (), sink);
+        let Contract::Merge(merger) = contract.clone() else {
+            let run = move |attempt: &Attempt, sink: Sink<_>| {
+                reducer.check(attempt, &keying, &contract)?;
+                reducer.run(attempt, attempt.open_shuffle()?, &keying, |_| (), sink)
+            };
             return Text { blocks: shuffled.produce(run) };
         };
         let ranging = count.map_or(Ranging::ForMerging, Ranging::InOrder);
         let (merger, merge_keying) = (Program::new(Role::Merger, &merger), output_keying.clone());
-        let reduced =
-            shuffled.shuffle(ShuffleInput { layout, ranging, may_chop: false }, move |attempt| {
+        let reduced = shuffled.shuffle(
+            ShuffleInput::new(output_layout, ranging, false, sorted, show_key),
+            move |attempt| {
+                reducer.check(attempt, &keying, &contract)?;
                 write_by_key(attempt, &output_keying, |given, sink| {
-                    reducer.run(attempt, &keying, |key| given.insert(key), sink)
+                    reducer.run(
+                        attempt,
+                        attempt.open_shuffle()?,
+                        &keying,
+                        |key| given.insert(key),
+                        sink,
+                    )
                 })
-            });
+            },
+        );
         let merge = move |attempt: &Attempt, sink: Sink<_>| {
             merge_chopped(attempt, &merge_keying, &merger, sink)
         };
         Text { blocks: reduced.produce(merge) }
     }
-}
-
-impl Reducer {
-    /// `on_key` hears of each key, at least once, before the program gets it.
-    fn run(
-        &self,
-        attempt: &Attempt,
-        keying: &Keying,
-        on_key: impl Fn(&[u8]),
-        sink: Sink<[u8]>,
-    ) -> Result<()> {
-        let (shuffle, group) = (attempt.open_shuffle()?, ProcessGroup::default());
-        let prefix_len = keying.layout.prefix_len();
-        let keep = |key: &[u8], _: &mut BlockBuilder, _: Sink<[u8]>| {
-            on_key(&key[prefix_len..]);
-            Ok(true)
-        };
-        match self {
-            Reducer::Identity => keying.blocks_with(attempt, shuffle, sink, keep),
-            Reducer::PerTask(program, even_if_empty) => {
-                program.pipe(attempt, &group, *even_if_empty, sink, |feed| {
-                    keying.blocks_with(attempt, shuffle, feed, keep)
-                })
-            }
-            Reducer::PerKey(program) => shuffle.for_each_key(keying.layout, |lines| {
-                let key = lines.key().to_vec();
-                on_key(&key);
-                let program = program.for_key(spelling(attempt, keying, lines.shuffled_key())?)?;
-                program.pipe(attempt, &group, true, sink, |feed| {
-                    let mut block = BlockBuilder::new(attempt);
-                    while let Some(value) = lines.next_value()? {
-                        block.line(feed, |line| keying.append_line(&key, value, line))?;
-                    }
-                    block.flush(feed)
-                })
-            }),
-        }
-    }
-}
-
-/// The key's columns in the first of all its lines: `1` and `1.0` may be one key, and its pieces must
-/// agree on a name.
-fn spelling(attempt: &Attempt, keying: &Keying, shuffled_key: &[u8]) -> Result<BString> {
-    let (key, mut line) = (&shuffled_key[keying.layout.prefix_len()..], Vec::new());
-    if keying.key.is_bare() {
-        return Ok(key.into());
-    }
-    let mut lines = open_key(attempt, attempt.runs(), shuffled_key)?;
-    lines.advance()?;
-    keying.append_line(key, lines.record().value, &mut line);
-    Ok(keying.key.text(&line, &mut Vec::new())?.into())
-}
-
-fn write(attempt: &Attempt, produce: &Producer<[u8]>, keying: &Keying) -> Result<Shuffled> {
-    let workspace = &attempt.workspace;
-    let mut writer = ShuffleWriter::new(keying.layout, workspace.budget.sort_memory(), workspace)?;
-    produce(attempt, &mut |block| keying.write(attempt, block, &mut writer))?;
-    Ok(writer.finish()?)
 }
 
 /// The combiner's output is keyed and sorted afresh, so it may write its lines in any order.
@@ -216,9 +179,9 @@ fn write_combined(
     produce: &Producer<[u8]>,
     keying: &Keying,
     combiner: &Program,
-) -> Result<Shuffled> {
+    writer: &mut ShuffleWriter,
+) -> Result<()> {
     let memory = attempt.workspace.budget.sort_memory() / 2;
-    let mut writer = ShuffleWriter::new(keying.layout, memory, &attempt.workspace)?;
     let mut buffer = SortBuffer::new(keying.layout, memory)?;
     let group = ProcessGroup::default();
     let combine = |buffer: &mut SortBuffer, writer: &mut ShuffleWriter| {
@@ -233,7 +196,7 @@ fn write_combined(
     produce(attempt, &mut |block| {
         keying.records(attempt, block, |record| {
             if !buffer.push(0, record) {
-                combine(&mut buffer, &mut writer)?;
+                combine(&mut buffer, writer)?;
                 if !buffer.push(0, record) {
                     writer.push(0, record)?;
                 }
@@ -241,6 +204,5 @@ fn write_combined(
             Ok(())
         })
     })?;
-    combine(&mut buffer, &mut writer)?;
-    Ok(writer.finish()?)
+    combine(&mut buffer, writer)
 }

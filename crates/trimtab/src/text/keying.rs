@@ -138,6 +138,10 @@ impl Keying {
                 while records.start < batch_end && merge.advance()? {
                     records.start += 1;
                     let record = merge.record();
+                    if let Some(meter) = shuffle.meter {
+                        meter.borrow_mut().enter(record.key);
+                        meter.borrow_mut().count(record.value);
+                    }
                     if keep(record.key, &mut block, sink)? {
                         self.append_record(record, &mut block, sink)?;
                     }

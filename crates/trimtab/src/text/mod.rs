@@ -5,12 +5,15 @@ mod grouped;
 mod keying;
 mod merging;
 mod number;
+mod reducer;
 mod scan;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bstr::ByteSlice;
 use trimtab_io::{LineBuffer, SplitReader, count_lines};
+use trimtab_plan::Placement;
 
 use crate::attempt::Attempt;
 use crate::dataset::{Sink, Upstream};
@@ -38,9 +41,9 @@ pub struct Text {
 }
 
 impl Text {
-    pub(crate) fn read(paths: Vec<PathBuf>) -> Text {
+    pub(crate) fn read(paths: Vec<PathBuf>, placement: Option<Arc<Placement>>) -> Text {
         Text {
-            blocks: Upstream::new(StageInput::Files { paths, has_programs: false })
+            blocks: Upstream::new(StageInput::Files { paths, has_programs: false }, placement)
                 .produce(read_splits),
         }
     }

@@ -71,6 +71,33 @@ fn encode_digits(negative: bool, whole: &[u8], fraction: &[u8], power: i32, out:
     }
 }
 
+/// Takes a number from the front of `bytes`, and spells it.
+pub(super) fn decode(bytes: &mut &[u8]) -> Option<String> {
+    let tag = *bytes.split_off_first()?;
+    if tag != NEGATIVE && tag != POSITIVE {
+        return ["", "-inf", "", "0", "", "inf", "nan"]
+            .get(usize::from(tag))
+            .map(|&text| text.into());
+    }
+    let mut upright = bytes.to_vec();
+    if tag == NEGATIVE {
+        invert(&mut upright);
+    }
+    let mut rest = &upright[..];
+    let exponent = i64::decode(&mut rest)?;
+    let nibbles =
+        rest.iter().flat_map(|byte| [byte >> 4, byte & 15]).take_while(|&nibble| nibble > 0);
+    let digits: String = nibbles.map(|nibble| char::from(b'0' + nibble - 1)).collect();
+    *bytes = bytes.get(bytes.len() - rest.len() + digits.len() / 2 + 1..)?;
+    let sign = if tag == NEGATIVE { "-" } else { "" };
+    Some(match usize::try_from(exponent) {
+        Ok(whole @ 1..40) if whole >= digits.len() => format!("{sign}{digits:0<whole$}"),
+        Ok(whole @ 1..40) => format!("{sign}{}.{}", &digits[..whole], &digits[whole..]),
+        Ok(0) => format!("{sign}0.{digits}"),
+        _ => format!("{sign}0.{digits}e{exponent}"),
+    })
+}
+
 fn take_digits<'a>(text: &mut &'a [u8]) -> &'a [u8] {
     let (digits, rest) =
         text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
@@ -102,6 +129,7 @@ mod tests {
             let all: Vec<_> = equal.split(',').map(|text| encoded(text).unwrap()).collect();
             assert!(all.iter().all(|one| *one == all[0]) && previous < all[0], "{equal}");
             assert!(previous.is_empty() || !all[0].starts_with(&previous), "{equal}");
+            assert_eq!(encoded(&super::decode(&mut &all[0][..]).unwrap()).unwrap(), all[0]);
             previous = all[0].clone();
         }
     }

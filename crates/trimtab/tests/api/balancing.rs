@@ -29,7 +29,7 @@ fn trouble(job: &Job, step: u64) -> impl Fn(u64) -> trimtab::UserResult + use<> 
         if number / 1500 == seed / 2 % 4 && number % 4 == 0 {
             std::thread::sleep(Duration::from_millis(1));
         }
-        let is_unlucky = scramble(number, seed) % 2500 == 0;
+        let is_unlucky = scramble(number, seed).is_multiple_of(2500);
         if is_unlucky && is_first(&folder.join(format!("failed-{seed}-{number}"))) {
             return Err("bad luck".into());
         }

@@ -5,6 +5,8 @@
 mod balancing;
 mod examples;
 mod failures;
+mod joins;
+mod plans;
 mod properties;
 mod results;
 mod shapes;
@@ -26,9 +28,18 @@ macro_rules! stories {
 use stories;
 
 fn jobs() -> Jobs {
-    [balancing::jobs, failures::jobs, properties::jobs, results::jobs, shapes::jobs, sharing::jobs]
-        .iter()
-        .fold(Jobs::default(), |jobs, add| add(jobs))
+    [
+        balancing::jobs,
+        failures::jobs,
+        joins::jobs,
+        plans::jobs,
+        properties::jobs,
+        results::jobs,
+        shapes::jobs,
+        sharing::jobs,
+    ]
+    .iter()
+    .fold(Jobs::default(), |jobs, add| add(jobs))
 }
 
 fn main() -> ExitCode {
@@ -41,6 +52,8 @@ fn main() -> ExitCode {
         ("examples", examples::STORIES, both),
         ("failures", failures::STORIES, both),
         ("failures", failures::CRASHES, &[processes]),
+        ("joins", joins::STORIES, both),
+        ("plans", plans::STORIES, both),
         ("properties", properties::STORIES, both),
         ("results", results::STORIES, both),
         ("shapes", shapes::STORIES, both),

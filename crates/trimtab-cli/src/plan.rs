@@ -1,0 +1,43 @@
+use std::io::Write;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use trimtab::console::Flags;
+use trimtab::{Balancer, BalancerSettings, Error, Jobs, Result};
+
+use crate::run::Programs;
+
+/// Sample a job's map output, and show or save a partitioning for `run --plan`
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  trimtab plan events.tsv --reducers 16 --chop concat --chopping hash -o plan.json")]
+pub struct Plan {
+    /// Files, folders or patterns
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+
+    /// Save the plan as JSON
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub programs: Programs,
+
+    #[command(flatten)]
+    settings: BalancerSettings,
+}
+
+impl Plan {
+    pub fn make(self, jobs: &Jobs, flags: &Flags) -> Result<()> {
+        let reducers = self.programs.reducers.and_then(NonZeroU32::new);
+        let reducers = reducers.ok_or(Error::Usage("a plan needs --reducers N".into()))?;
+        let balancer = Balancer::new(reducers, self.settings, flags.job.cost.unwrap_or_default())?;
+        let plan = balancer.plan(jobs, crate::JOB, std::env::args_os(), &flags.engine)?;
+        self.output.iter().try_for_each(|path| plan.save(path, flags.job.overwrite))?;
+        if !flags.quiet {
+            // A reader such as `head` may leave early.
+            let _ = write!(std::io::stdout(), "{plan}");
+        }
+        Ok(())
+    }
+}

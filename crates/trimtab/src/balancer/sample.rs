@@ -1,0 +1,117 @@
+//! Runs a job's real mapper on single splits.
+
+use std::path::Path;
+
+use trimtab_io::Split;
+use trimtab_plan::{AttemptId, JobId, KeyRange, Load, Placement, Sighting, StageId, TaskId};
+use trimtab_shuffle::{Budget, HeldMemory, Layout, Slice, Workspace};
+
+use super::Balancer;
+use crate::attempt::{Assignment, Attempt, MapOutput, path_of};
+use crate::frontier::Frontier;
+use crate::job::BuiltJob;
+use crate::work::Work;
+use crate::{Error, Result};
+
+/// Between this many and twice as many of a key's records are kept from each split.
+const PROBES: usize = 8;
+
+pub(super) struct Sampler<'a> {
+    pub balancer: &'a Balancer,
+    pub job: &'a BuiltJob,
+    pub layout: Layout,
+    pub has_partitioner: bool,
+    pub budget: Budget,
+    pub scratch: &'a Path,
+}
+
+impl Sampler<'_> {
+    /// The keys of the chosen splits, in the order chosen.
+    pub fn read(&self, splits: &[Vec<Split>], chosen: &[usize]) -> Result<Vec<Vec<Sighting>>> {
+        let held = HeldMemory::new(self.budget);
+        let read = |chunk: &[usize]| -> Result<Vec<_>> {
+            chunk.iter().map(|&index| self.read_one(index, &splits[index], &held)).collect()
+        };
+        std::thread::scope(|scope| {
+            let chunks = chosen.chunks(chosen.len().div_ceil(self.budget.slots()).max(1));
+            let threads: Vec<_> = chunks.map(|chunk| scope.spawn(|| read(chunk))).collect();
+            let mut sample = Vec::new();
+            for thread in threads {
+                sample.extend(
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                );
+            }
+            Ok(sample)
+        })
+    }
+
+    fn read_one(&self, index: usize, splits: &[Split], held: &HeldMemory) -> Result<Vec<Sighting>> {
+        let workspace = |attempt| {
+            Workspace::new(
+                self.budget,
+                Some(held.clone()),
+                path_of(attempt, self.scratch),
+                Default::default(),
+            )
+        };
+        let [mapping, reading] = [0, 1].map(|step| AttemptId(2 * index as u64 + step));
+        let (slot, map_outputs, sample_keys, chopped_keys, staging) = Default::default();
+        let (task, work) =
+            (TaskId { job: JobId(0), stage: StageId(0), index }, Work::Splits(splits.into()));
+        let assignment = Assignment {
+            attempt: mapping,
+            task,
+            slot,
+            work,
+            map_outputs,
+            sample_keys,
+            chopped_keys,
+            staging,
+        };
+        let (frontier, mut runs) = (Frontier::default(), Vec::new());
+        let attempt = Attempt::new(
+            self.job,
+            &assignment,
+            assignment.runs(|_| &[]),
+            workspace(mapping),
+            &frontier,
+        );
+        let report = attempt.run(|written| {
+            runs = written;
+            MapOutput::Kept(mapping)
+        });
+        report.map_err(|failure| Error::Task {
+            message: failure.message,
+            attempts: 1,
+            report: None,
+        })?;
+
+        let mut records = Slice::new(runs, &KeyRange::default())?.open(&workspace(reading))?;
+        let mut keys: Vec<(Sighting, Load, u64)> = Vec::new();
+        while records.advance()? {
+            let record = records.record();
+            let (prefix, key) = record.key.split_at(self.layout.prefix_len());
+            let home = match prefix.try_into() {
+                Ok(partition) if self.has_partitioner => u32::from_be_bytes(partition),
+                _ => Placement::by_hash(key, self.balancer.reducers),
+            };
+            if keys.last().is_none_or(|(seen, ..)| seen.key != key || seen.home != home) {
+                let seen = Sighting { key: key.into(), home, cost: 0.0, probes: Vec::new() };
+                keys.push((seen, Load { keys: 1, ..Load::default() }, 1));
+            }
+            let (seen, load, stride) = keys.last_mut().expect("one was just pushed");
+            if load.records.is_multiple_of(*stride) {
+                if seen.probes.len() == 2 * PROBES {
+                    seen.probes = seen.probes.drain(..).step_by(2).collect();
+                    *stride *= 2;
+                }
+                seen.probes.push((record.order.into(), record.value.into()));
+            }
+            *load += Load { keys: 0, records: 1, bytes: (key.len() + record.value.len()) as u64 };
+        }
+        Ok(keys
+            .into_iter()
+            .map(|(seen, load, _)| Sighting { cost: self.balancer.cost.of(load), ..seen })
+            .collect())
+    }
+}
