@@ -35,7 +35,8 @@ def gains(work: Path) -> Iterator[str]:
     yield line("`trimtab plan`, then `--plan`", sampling + following)
     for name, salts in [("PySpark", 1), ("PySpark, salted by hand", 256)]:
         remove(output)
-        command = [sys.executable, BENCH / "spark.py", source, output, reducer(case), str(salts)]
+        script = BENCH / "spark.py"
+        command = [sys.executable, *map(str, [script, source, output, reducer(case), salts])]
         seconds = float(subprocess.check_output(command, env=ENVIRONMENT).split()[-1])
         check(output, rows)
         yield line(name, seconds)
