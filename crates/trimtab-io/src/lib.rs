@@ -4,6 +4,7 @@
 //! - Meanwhile: [`Scratch`] is private space that no crash leaves behind for long.
 //! - Out: a [`PartWriter`] writes one file, and an [`Output`] publishes all of them or none.
 
+pub mod cache;
 mod codec;
 mod error;
 mod lines;

@@ -7,6 +7,7 @@
 //! - [`Cutting`] cuts a shuffle into reduce tasks, from the [`Histogram`] of what the maps wrote.
 //! - [`Goal`] makes a [`Placement`] before a job runs, from a sample.
 
+pub mod affinity;
 mod cost;
 mod cutting;
 mod files;
@@ -15,8 +16,11 @@ mod histogram;
 mod ids;
 mod placement;
 mod range;
+pub mod round_robin;
 mod sampling;
 pub mod scheduler;
+pub mod simulator;
+pub mod weighted;
 
 pub use cost::{CostModel, Load};
 pub use cutting::{Cutting, JOIN_GRAIN, Share};

@@ -21,6 +21,7 @@
 
 mod attempt;
 mod balancer;
+pub mod compute;
 pub mod console;
 mod contract;
 mod counters;
@@ -36,6 +37,10 @@ mod panics;
 mod plan;
 mod program;
 pub mod report;
+#[cfg(feature = "formats")]
+pub mod rows;
+#[cfg(feature = "formats")]
+pub mod table;
 mod text;
 mod work;
 

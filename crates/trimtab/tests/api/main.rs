@@ -3,15 +3,19 @@
 //! A worker process is this same binary, so `main` registers every job and serves first.
 
 mod balancing;
+mod compute;
 mod examples;
 mod failures;
 mod joins;
 mod plans;
 mod properties;
 mod results;
+mod reuse;
+mod rows;
 mod shapes;
 mod sharing;
 mod support;
+mod tables;
 
 use std::process::ExitCode;
 
@@ -30,6 +34,10 @@ use stories;
 fn jobs() -> Jobs {
     [
         balancing::jobs,
+        compute::jobs,
+        rows::jobs,
+        tables::jobs,
+        reuse::jobs,
         failures::jobs,
         joins::jobs,
         plans::jobs,
@@ -52,6 +60,10 @@ fn main() -> ExitCode {
         ("examples", examples::STORIES, both),
         ("failures", failures::STORIES, both),
         ("failures", failures::CRASHES, &[processes]),
+        ("compute", compute::STORIES, both),
+        ("rows", rows::STORIES, both),
+        ("tables", tables::STORIES, both),
+        ("reuse", reuse::STORIES, both),
         ("joins", joins::STORIES, both),
         ("plans", plans::STORIES, both),
         ("properties", properties::STORIES, both),

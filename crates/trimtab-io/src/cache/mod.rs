@@ -1,0 +1,1 @@
+//! A node's cache of blocks of remote files.

@@ -1,0 +1,1 @@
+//! Which nodes are home to a group of blocks or a partition?

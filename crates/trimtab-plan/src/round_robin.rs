@@ -1,0 +1,1 @@
+//! In which order are splits on outside servers read?

@@ -1,0 +1,1 @@
+//! How long would a job take on a cluster?

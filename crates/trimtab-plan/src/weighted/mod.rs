@@ -1,0 +1,1 @@
+//! On which node does each task start?

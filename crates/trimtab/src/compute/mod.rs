@@ -1,0 +1,1 @@
+//! Jobs that split into calls of your functions, and reduce their results.

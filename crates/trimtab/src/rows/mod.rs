@@ -1,0 +1,1 @@
+//! Rows with named columns: CSV, JSON Lines, Parquet and Arrow.

@@ -1,0 +1,1 @@
+//! Parquet files that are partitioned by a key.
