@@ -3,7 +3,9 @@
 mod count;
 mod plan;
 mod run;
+mod simulate;
 mod sort;
+mod table;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -31,6 +33,8 @@ enum Command {
     Count(count::Count),
     Sort(sort::Sort),
     Plan(plan::Plan),
+    Table(table::Table),
+    Simulate(simulate::Simulate),
     /// Show how a job went, and what to change
     Report {
         /// The job's output folder, or the folder that a failed job named
@@ -57,6 +61,8 @@ pub fn main() -> ExitCode {
     match Cli::parse() {
         Cli { command: Command::Report { output }, .. } => console::exit_code(show_report(&output)),
         Cli { command: Command::Plan(plan), flags } => console::exit_code(plan.make(&jobs, &flags)),
+        Cli { command: Command::Table(table), flags } => table.run(jobs, flags),
+        Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
         Cli { flags, .. } => console::run(jobs, JOB, std::env::args_os().collect(), flags),
     }
 }
@@ -75,6 +81,8 @@ fn build(job: &Job) -> UserResult<Plan> {
         }
         Command::Count(count) => count.plan(job),
         Command::Sort(sort) => sort.plan(job),
-        Command::Report { .. } => return Err("a report is not a job".into()),
+        Command::Report { .. } | Command::Simulate(_) | Command::Table(_) => {
+            return Err("this command is not a job".into());
+        }
     })
 }
