@@ -3,7 +3,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use trimtab::console::Flags;
-use trimtab::{Balancer, BalancerSettings, Error, Jobs, Result};
+use trimtab::{Balancer, BalancerSettings, Error, Jobs, Result, SampledPlan};
 
 use crate::run::Programs;
 
@@ -16,7 +16,7 @@ pub struct Plan {
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
 
-    /// Save the plan as JSON
+    /// Save the plan as JSON; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -32,12 +32,16 @@ impl Plan {
         let reducers = self.programs.reducers.and_then(NonZeroU32::new);
         let reducers = reducers.ok_or(Error::Usage("a plan needs --reducers N".into()))?;
         let balancer = Balancer::new(reducers, self.settings, flags.job.cost.unwrap_or_default())?;
+        let file = self.output.as_deref().filter(|path| path.as_os_str() != "-");
+        file.map_or(Ok(()), |path| SampledPlan::check_destination(path, flags.job.overwrite))?;
         let plan = balancer.plan(jobs, crate::JOB, std::env::args_os(), &flags.engine)?;
-        self.output.iter().try_for_each(|path| plan.save(path, flags.job.overwrite))?;
-        if !flags.quiet {
-            // A reader such as `head` may leave early.
-            let _ = write!(std::io::stdout(), "{plan}");
-        }
+        file.map_or(Ok(()), |path| plan.save(path, flags.job.overwrite))?;
+        // A reader such as `head` may leave early.
+        let _ = match (file, &self.output) {
+            (None, Some(_)) => write!(std::io::stdout(), "{}", plan.to_json()),
+            _ if flags.quiet => Ok(()),
+            _ => write!(std::io::stdout(), "{plan}"),
+        };
         Ok(())
     }
 }

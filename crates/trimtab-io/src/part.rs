@@ -24,6 +24,11 @@ impl PartWriter {
         Ok(PartWriter { path, encoder, buffer: Vec::new(), block, is_uncached: false })
     }
 
+    /// Where it is.
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     /// The buffer to append to, after writing it out if it is full.
     #[inline]
     pub fn buffer(&mut self) -> Result<&mut Vec<u8>> {

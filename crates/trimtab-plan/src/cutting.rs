@@ -1,5 +1,8 @@
 //! Cuts a shuffle into reduce tasks, from its histogram.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use crate::{CostModel, Histogram, KeyRange, Position};
 
 /// A key is heavy from this part of a task's fair share.
@@ -132,9 +135,9 @@ impl Cutting {
 
         let mut shares = vec![Share::default(); count];
         let mut owners = vec![0; self.items.len()];
+        let mut bins = Bins::new(vec![0.0; count]);
         for index in large {
-            let by_cost = |a: &usize, b: &usize| shares[*a].cost.total_cmp(&shares[*b].cost);
-            let lightest = (0..count).min_by(by_cost).unwrap_or(0);
+            let lightest = bins.add(self.items[index].cost);
             owners[index] = lightest;
             shares[lightest].cost += self.items[index].cost;
             shares[lightest].indivisible = shares[lightest].indivisible.max(self.items[index].cost);
@@ -180,6 +183,23 @@ impl Cutting {
         }
         tiling.cost = items.map(|item| item.cost).sum();
         tiling.finish()
+    }
+}
+
+/// Loads with their numbers, lightest first. None is negative, so their bits order as they do.
+pub(crate) struct Bins(BinaryHeap<Reverse<(u64, usize)>>);
+
+impl Bins {
+    pub fn new(loads: Vec<f64>) -> Bins {
+        Bins(loads.into_iter().map(f64::to_bits).zip(0..).map(Reverse).collect())
+    }
+
+    /// Adds to the lightest, and returns its number.
+    pub fn add(&mut self, cost: f64) -> usize {
+        let mut lightest = self.0.peek_mut().expect("there is a bin");
+        let Reverse((load, number)) = &mut *lightest;
+        *load = (f64::from_bits(*load) + cost).to_bits();
+        *number
     }
 }
 

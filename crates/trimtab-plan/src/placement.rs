@@ -72,6 +72,11 @@ impl Placement {
         self.reducers
     }
 
+    /// How it chops keys, if it chops any.
+    pub fn chopping(&self) -> Option<Chopping> {
+        self.chopping.filter(|_| !self.chopped_keys().is_empty())
+    }
+
     /// The keys that go to more than one reducer, ascending.
     pub fn chopped_keys(&self) -> Vec<Vec<u8>> {
         let chopped = self.keys.values().filter(|key| key.reducers.first() != key.reducers.last());
@@ -83,12 +88,18 @@ impl Placement {
     /// A record's reducer, or `None` if its key is left to the job's own partitioner.
     /// `turn` is any number that differs from one record to the next.
     #[inline]
-    pub fn place(&self, key: &[u8], order: &[u8], value: &[u8], turn: u64) -> Option<u32> {
+    pub fn place(
+        &self,
+        key: &[u8],
+        order: &[u8],
+        value_hash: impl FnOnce() -> u64,
+        turn: u64,
+    ) -> Option<u32> {
         let PlacedKey { reducers, bounds, .. } = self.keys.get(key)?;
         let piece = match self.chopping {
             _ if reducers.len() == 1 => 0,
             Some(Chopping::Range) => bounds.partition_point(|bound| bound[..] <= *order) as u64,
-            Some(Chopping::Hash) => stable_hash(value),
+            Some(Chopping::Hash) => value_hash(),
             // Scrambled, since a key that came in every n-th record would always meet the same turn.
             _ => {
                 ((u128::from(turn.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * reducers.len() as u128)

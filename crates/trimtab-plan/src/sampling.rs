@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::cutting::Bins;
 use crate::{Chopping, PlacedKey, Placement, stable_hash};
 
 /// A key is chopped from this part of a reducer's share, into pieces of at most half that size.
@@ -34,8 +35,15 @@ pub struct Sighting {
     pub home: u32,
     /// Of all its records in the split.
     pub cost: f64,
-    /// The order and value of a few of them, evenly spaced. Never empty.
-    pub probes: Vec<(Vec<u8>, Vec<u8>)>,
+    /// The order and the value's [`stable_hash`] of a few of them, evenly spaced.
+    pub probes: Vec<(Vec<u8>, u64)>,
+}
+
+impl Sighting {
+    /// Stands for any number of keys that stay at home. It alone has no probes.
+    pub fn of_light_keys(home: u32, cost: f64) -> Sighting {
+        Sighting { key: Vec::new(), home, cost, probes: Vec::new() }
+    }
 }
 
 /// A plan, and what the sample says of it.
@@ -68,9 +76,12 @@ impl Goal {
         let mut loads_of = |split: &Vec<Sighting>| {
             let mut loads = vec![0.0; self.reducers as usize];
             for Sighting { key, home, cost, probes } in split {
+                if probes.is_empty() {
+                    loads[*home as usize] += cost;
+                }
                 for (order, value) in probes {
                     turn += 1;
-                    let reducer = placement.place(key, order, value, turn).unwrap_or(*home);
+                    let reducer = placement.place(key, order, || *value, turn).unwrap_or(*home);
                     loads[reducer as usize] += cost / probes.len() as f64;
                 }
             }
@@ -109,17 +120,26 @@ impl Goal {
     /// Heaviest piece first, onto the lightest reducer, on top of what the small keys bring.
     fn place_keys(&self, sample: &[Vec<Sighting>]) -> Vec<PlacedKey> {
         let mut sightings: BTreeMap<&[u8], Vec<&Sighting>> = BTreeMap::new();
-        sample.iter().flatten().for_each(|seen| sightings.entry(&seen.key).or_default().push(seen));
+        let (light, named): (Vec<_>, Vec<_>) =
+            sample.iter().flatten().partition(|seen| seen.probes.is_empty());
+        named.into_iter().for_each(|seen| sightings.entry(&seen.key).or_default().push(seen));
         let cost_of = |seen: &[&Sighting]| seen.iter().map(|seen| seen.cost).sum::<f64>();
-        let mut keys: Vec<_> = sightings.into_values().map(|seen| (cost_of(&seen), seen)).collect();
+        // A partition hook may send one group's records to several reducers. Placing it would join them.
+        let (one_home, several): (Vec<_>, Vec<_>) = sightings
+            .into_values()
+            .partition(|seen| seen.iter().all(|other| other.home == seen[0].home));
+        let mut keys: Vec<_> = one_home.into_iter().map(|seen| (cost_of(&seen), seen)).collect();
         keys.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let fair = keys.iter().map(|(cost, _)| cost).sum::<f64>() / f64::from(self.reducers);
+        let fair =
+            sample.iter().flatten().map(|seen| seen.cost).sum::<f64>() / f64::from(self.reducers);
 
         let mut loads = vec![0.0; self.reducers as usize];
         let small = keys.split_off(keys.partition_point(|(cost, _)| *cost >= fair * MEDIUM));
         small
             .iter()
             .flat_map(|(_, seen)| seen)
+            .chain(several.iter().flatten())
+            .chain(&light)
             .for_each(|seen| loads[seen.home as usize] += seen.cost);
         let (mut placed, mut pieces) = (Vec::new(), Vec::new());
         for (index, (cost, seen)) in keys.iter().enumerate() {
@@ -132,11 +152,9 @@ impl Goal {
             pieces.extend(std::iter::repeat_n((cost / count as f64, index), count));
         }
         pieces.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut bins = Bins::new(loads);
         for (cost, index) in pieces {
-            let lightest =
-                (0..loads.len()).min_by(|&a, &b| f64::total_cmp(&loads[a], &loads[b])).unwrap_or(0);
-            loads[lightest] += cost;
-            placed[index].reducers.push(lightest as u32);
+            placed[index].reducers.push(bins.add(cost) as u32);
         }
         placed.iter_mut().for_each(|key| key.reducers.sort_unstable());
         placed

@@ -19,7 +19,7 @@ fn input(goal: &Goal, is_clustered: bool) -> Vec<Vec<Sighting>> {
         let probes = group
             .iter()
             .step_by(4)
-            .map(|(_, at)| (at.to_be_bytes().into(), at.to_le_bytes().into()))
+            .map(|(_, at)| (at.to_be_bytes().into(), trimtab_plan::stable_hash(&at.to_le_bytes())))
             .collect();
         Sighting {
             home: Placement::by_hash(&key, goal.reducers),
@@ -41,7 +41,7 @@ fn true_shares(placement: &Placement, input: &[Vec<Sighting>]) -> Vec<f64> {
     for Sighting { key, home, cost, probes } in input.iter().flatten() {
         for (order, value) in probes {
             turn += 1;
-            let reducer = placement.place(key, order, value, turn).unwrap_or(*home);
+            let reducer = placement.place(key, order, || *value, turn).unwrap_or(*home);
             shares[reducer as usize] += cost / (probes.len() * SPLITS * RECORDS_PER_SPLIT) as f64;
         }
     }

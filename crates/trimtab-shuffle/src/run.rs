@@ -1,5 +1,6 @@
 //! Sorted sequences of records.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use memmap2::MmapMut;
@@ -7,7 +8,7 @@ use memmap2::MmapMut;
 use crate::budget::Claim;
 use crate::cursor::Cursor;
 use crate::record::Spans;
-use crate::{Result, RunFile};
+use crate::{Merge, Result, RunFile, Workspace};
 
 /// Records in shuffle order. Of two runs, the earlier one holds the earlier input.
 #[derive(Clone)]
@@ -19,6 +20,15 @@ pub enum Run {
 }
 
 impl Run {
+    /// Makes a file of it that outlives its attempt. `path` is on the workspace's file system.
+    pub fn keep_at(self, path: PathBuf, workspace: &Workspace) -> Result<RunFile> {
+        match self {
+            Run::File(file) => file,
+            run => Merge::of([run])?.write_run(workspace)?,
+        }
+        .move_to(path)
+    }
+
     pub(crate) fn records(&self) -> u64 {
         match self {
             Run::Memory(run) => run.positions.len() as u64,

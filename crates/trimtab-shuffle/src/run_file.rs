@@ -27,7 +27,7 @@ use crate::{Error, Record, Result, Workspace};
 
 const INDEX_ENTRY: u64 = 24;
 
-/// Where a run lies. Its files live only as long as one job, so the format has no version.
+/// Where a run lies. Its files live only as long as one engine, so the format has no version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunFile {
     path: OsString,
@@ -122,6 +122,13 @@ impl RunFile {
             let is_last = number + 1 == self.blocks;
             Ok(rank + 1..if is_last { self.records } else { self.locate(file, number + 1)?.rank })
         })
+    }
+
+    pub(crate) fn move_to(self, path: PathBuf) -> Result<RunFile> {
+        match std::fs::rename(&self.path, &path) {
+            Ok(()) => Ok(RunFile { path: path.into(), ..self }),
+            Err(cause) => Err(Error::Write { path, cause }),
+        }
     }
 
     /// Frees the disk early. Whatever stays goes with the attempt's folder.

@@ -54,6 +54,19 @@ impl Slice {
         self.inside.end - self.inside.start
     }
 
+    /// Its records of a key that it holds, and how many of its others come before them.
+    pub fn of_key(&self, key: &[u8]) -> Result<(u64, Slice)> {
+        let (starts, ends, _) = bounds(&self.runs, &Position { key: key.into(), rank: 1 })?;
+        let inside = sum(&starts).max(self.inside.start)..sum(&ends).min(self.inside.end);
+        let (before, runs) = (inside.start - self.inside.start, self.runs.clone());
+        Ok((before, Slice { runs, starts, first_key_ends: ends.clone(), ends, inside }))
+    }
+
+    /// Keeps at most its first `records`.
+    pub fn truncate(&mut self, records: u64) {
+        self.inside.end = self.inside.start + self.records().min(records);
+    }
+
     /// Starts at its first record. The merge may run on past [`Slice::records`], to the end of the
     /// last key.
     pub fn open(&self, workspace: &Workspace) -> Result<Merge> {

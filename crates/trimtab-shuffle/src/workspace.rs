@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::{Budget, Error, HeldMemory, Result};
 
@@ -15,7 +15,7 @@ pub struct Workspace {
     pub(crate) held: Option<HeldMemory>,
     folder: PathBuf,
     cancelled: Arc<AtomicBool>,
-    files_named: Cell<u64>,
+    files_named: Arc<AtomicU64>,
     pub(crate) spilled: Cell<u64>,
     large_record_turn: OnceCell<Option<File>>,
 }
@@ -31,6 +31,15 @@ impl Workspace {
     ) -> Workspace {
         let (files_named, spilled, large_record_turn) = Default::default();
         Workspace { budget, held, folder, cancelled, files_named, spilled, large_record_turn }
+    }
+
+    /// The same folder and signal, for reading again what this workspace has made room for.
+    pub fn fork(&self) -> Workspace {
+        Workspace {
+            files_named: self.files_named.clone(),
+            large_record_turn: None.into(),
+            ..Workspace::new(self.budget, None, self.folder.clone(), self.cancelled.clone())
+        }
     }
 
     /// Fails once the attempt is cancelled.
@@ -60,7 +69,7 @@ impl Workspace {
     }
 
     pub(crate) fn create_file(&self) -> Result<(PathBuf, File)> {
-        let number = self.files_named.replace(self.files_named.get() + 1);
+        let number = self.files_named.fetch_add(1, Ordering::Relaxed);
         let path = self.folder.join(format!("run-{number}"));
         // Never the parent too: a cancelled attempt must not bring back a removed scratch folder.
         let folder = if number == 0 { std::fs::create_dir(&self.folder) } else { Ok(()) };

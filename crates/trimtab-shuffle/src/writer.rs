@@ -84,7 +84,9 @@ impl<'a> ShuffleWriter<'a> {
         self.turn += 1;
         let unplaced =
             || if *has_partitioner { own } else { Placement::by_hash(key, placement.reducers()) };
-        placement.place(key, order, value, self.turn).unwrap_or_else(unplaced)
+        placement
+            .place(key, order, || crate::stable_hash(value), self.turn)
+            .unwrap_or_else(unplaced)
     }
 
     #[cold]

@@ -157,8 +157,7 @@ impl<'a> Attempt<'a> {
 
     /// Runs it to the end. `keep` takes the runs that it wrote.
     pub fn run(self, keep: impl FnOnce(Vec<Run>) -> MapOutput) -> Report {
-        let names = &self.job.counter_names;
-        let (result, counts) = counters::counting(names.len(), || {
+        let result = counters::counting(&self.job.counter_names, &self.tally, || {
             panics::catch(|| (self.job.plan.stages[self.assignment.task.stage.0].run)(&self))
         });
         let units = self.frontier.close();
@@ -166,7 +165,7 @@ impl<'a> Attempt<'a> {
         let mut tally = self.tally.into_inner();
         (tally.units, tally.bytes_spilled) = (units, self.workspace.spilled_bytes());
         tally.key_times = self.meter.map(|meter| meter.into_inner().finish()).unwrap_or_default();
-        names.iter().zip(counts).for_each(|(name, count)| tally.count(name, count));
+
         Ok(Success { output: keep(runs), histogram, tally })
     }
 

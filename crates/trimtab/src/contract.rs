@@ -36,7 +36,10 @@ pub(crate) fn samples<'a>(attempt: &'a Attempt) -> Result<Vec<Sample<'a>>> {
         let values = trimtab_shuffle::Slice::new(attempt.runs().into(), &KeyRange::of_key(key))?;
         Ok(Sample { key, values: values.records().min(MOST_VALUES) })
     };
-    attempt.sample_keys().iter().map(sample).collect()
+    // Under a plan, the pieces of one key have different prefixes.
+    let mut shown = std::collections::HashSet::new();
+    let keys = attempt.sample_keys().iter().filter(|key| shown.insert(attempt.show_key(key)));
+    keys.map(sample).collect()
 }
 
 /// Fails unless, for each sample, `join` makes of the results of its pieces the result of the whole.
@@ -54,7 +57,8 @@ pub(crate) fn check_cuts<R: PartialEq>(
             let pieces = cuts.windows(2).map(|ends| reduce(&[sample.between(ends[0], ends[1])]));
             if join(pieces.collect::<Result<_>>()?)? != reduce(&[sample.whole()])? {
                 let what = format!(
-                    "its first {} values give one result when reduced whole, and another when cut",
+                    "its first {} values give one result when reduced whole, and another when cut \
+                     (with floats, rounding alone can do that)",
                     sample.values
                 );
                 return Err(sample.violation(attempt, &what));

@@ -132,11 +132,27 @@ impl Job {
     /// It is read once, and sent to every worker.
     pub fn side_data(&self, path: impl AsRef<Path>) -> Result<Arc<[u8]>> {
         let path = path.as_ref();
-        let mut side_data = self.side_data.borrow_mut();
-        if !side_data.contains_key(path.as_os_str()) {
-            let bytes = std::fs::read(path).map_err(trimtab_io::Error::on("read", path))?;
-            side_data.insert(path.into(), bytes.into());
+        let read = || Ok(std::fs::read(path).map_err(trimtab_io::Error::on("read", path))?);
+        self.sent_as(path.into(), read)
+    }
+
+    /// Bytes that the first build makes, and that every later one is sent.
+    #[cfg_attr(not(feature = "formats"), expect(dead_code))]
+    pub(crate) fn remembered(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Arc<[u8]>> {
+        // No path holds a NUL.
+        self.sent_as(format!("\0{name}").into(), make)
+    }
+
+    fn sent_as(&self, key: OsString, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Arc<[u8]>> {
+        if let Some(bytes) = self.side_data.borrow().get(&key) {
+            return Ok(bytes.clone());
         }
-        Ok(side_data[path.as_os_str()].clone())
+        let bytes: Arc<[u8]> = make()?.into();
+        self.side_data.borrow_mut().insert(key, bytes.clone());
+        Ok(bytes)
     }
 }

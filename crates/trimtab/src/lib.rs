@@ -47,13 +47,16 @@ mod work;
 pub use balancer::{Balancer, BalancerSettings, SampledPlan};
 pub use bstr::{self, BStr, BString};
 pub use console::main;
-pub use counters::Counter;
-pub use dataset::{Dataset, Emitter, Grouped, Hooks, Pairs, Row, Value, Values};
+pub use counters::{Counter, count};
+pub use dataset::{
+    Dataset, Emitter, Grouped, Hooks, Pairs, Pass, Persisted, Replay, Row, Shared, Value, Values,
+};
 pub use engine::{Engine, JobHandle, Progress, Summary};
 pub use error::{Error, Result, UserResult};
-pub use executor::serve_if_worker;
+pub use executor::{serve_if_worker, start_workers_with};
 pub use job::{Job, Jobs};
 pub use options::{Balance, EngineOptions, ExecutorKind, JobOptions};
+pub use panics::abort_task;
 pub use plan::Plan;
 pub use report::Report;
 pub use text::{Columns, Contract, GroupedText, Text, TextGrouping, fields, parse, words};

@@ -19,7 +19,16 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let was_catching = CATCHING.replace(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(was_catching);
-    result.unwrap_or_else(|_| Err(Error::User(CAUGHT.take().unwrap_or_else(|| "panicked".into()))))
+    result.unwrap_or_else(|payload| match payload.downcast::<Error>() {
+        Ok(error) => Err(*error),
+        Err(_) => Err(Error::User(CAUGHT.take().unwrap_or_else(|| "panicked".into()))),
+    })
+}
+
+/// Fails the running task from a function that cannot return an error, such as a combiner.
+#[cold]
+pub fn abort_task(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ! {
+    panic::resume_unwind(Box::new(Error::user(error.into())))
 }
 
 /// Panics elsewhere in the program are reported as before.

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use trimtab_plan::{Histogram, Placement, StageId};
+use trimtab_plan::{Chopping, Histogram, Placement, StageId};
 use trimtab_shuffle::{Layout, Planned, Run};
 
 use crate::attempt::Attempt;
@@ -19,29 +19,39 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn check_placement(&self, placement: &Placement) -> Result<()> {
-        let mut planned = self.stages.iter().filter_map(|stage| match &stage.input {
-            StageInput::Shuffle(from, input) if input.plan.is_some() => Some((from.len(), input)),
-            _ => None,
-        });
-        match (planned.next(), planned.next()) {
-            (Some((1, input)), None) => {
-                input.check_plan(placement.reducers(), !placement.chopped_keys().is_empty())
-            }
-            _ => Err(Error::Usage("a plan needs a job that shuffles one input".into())),
+    /// The shuffle that a sampled plan is for. The sides of a join must be partitioned alike, and a
+    /// plan knows only one of them.
+    pub(crate) fn first_shuffle(&self) -> Result<&ShuffleInput> {
+        let has_join = self.stages.iter().any(|stage| stage.input.stages().len() > 1);
+        match self.stages.get(1).map(|stage| &stage.input) {
+            Some(StageInput::Shuffle(_, input)) if !has_join => Ok(input),
+            _ => Err(Error::Usage(
+                "a plan needs a job that shuffles one input, without a join".into(),
+            )),
         }
+    }
+
+    pub(crate) fn check_placement(&self, placement: &Placement) -> Result<()> {
+        let shuffle = self.first_shuffle()?;
+        shuffle.check_plan(placement.reducers(), placement.chopping())?;
+        let unfit = || Error::Usage("a plan cannot partition shared or persisted data".into());
+        shuffle.plan.as_ref().map(drop).ok_or_else(unfit)
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Stage {
     pub input: StageInput,
-    #[allow(clippy::type_complexity)]
-    pub run: Box<dyn Fn(&Attempt) -> Result<Shuffled> + Send + Sync>,
+    /// Also its identity.
+    pub run: Arc<RunTask>,
 }
+
+pub(crate) type RunTask = dyn Fn(&Attempt) -> Result<Shuffled> + Send + Sync;
 
 /// What a task gave to the next shuffle. The last stage gives nothing.
 pub(crate) type Shuffled = (Vec<Run>, Histogram);
 
+#[derive(Clone)]
 pub(crate) enum StageInput {
     Files {
         paths: Vec<PathBuf>,
@@ -62,6 +72,8 @@ pub(crate) struct ShuffleInput {
     pub show_key: Arc<ShowKey>,
     /// Whether the job wants its keys in order across all parts.
     pub is_sorted: bool,
+    /// Whether the pieces of a key are merged, and its values have a declared order.
+    pub merges_in_order: bool,
     /// The sampled plan that the maps follow. `ranging` stays what the job asked for.
     pub plan: Option<Planned>,
 }
@@ -76,7 +88,15 @@ impl ShuffleInput {
         is_sorted: bool,
         show_key: Arc<ShowKey>,
     ) -> ShuffleInput {
-        ShuffleInput { layout, ranging, may_chop, show_key, is_sorted, plan: None }
+        ShuffleInput {
+            layout,
+            ranging,
+            may_chop,
+            show_key,
+            is_sorted,
+            merges_in_order: false,
+            plan: None,
+        }
     }
 
     /// How it is really cut.
@@ -87,7 +107,7 @@ impl ShuffleInput {
     }
 
     /// Refuses a sampled plan that would change the job's result.
-    pub fn check_plan(&self, reducers: u32, chops: bool) -> Result<()> {
+    pub fn check_plan(&self, reducers: u32, chopping: Option<Chopping>) -> Result<()> {
         let asked = match self.ranging {
             Ranging::Packed(count) | Ranging::InOrder(count) => count as u32,
             Ranging::Partitions(count) => count,
@@ -97,8 +117,10 @@ impl ShuffleInput {
             "a plan cannot keep keys in order across parts".into()
         } else if asked != reducers {
             format!("the plan is for {reducers} reducers, but the job has {asked}")
-        } else if chops && !self.may_chop {
+        } else if chopping.is_some() && !self.may_chop {
             "the plan chops keys, but the job does not allow that: see --chop and --merge".into()
+        } else if self.merges_in_order && chopping.is_some_and(|how| how != Chopping::Range) {
+            "the job merges values in a declared order, which only --chopping range keeps".into()
         } else {
             return Ok(());
         };
@@ -152,6 +174,11 @@ impl Destination {
 }
 
 impl StageInput {
+    /// Gives a stage one task.
+    pub fn nothing() -> StageInput {
+        StageInput::Files { paths: Vec::new(), has_programs: false }
+    }
+
     pub fn stages(&self) -> Vec<StageId> {
         match self {
             StageInput::Files { .. } => Vec::new(),

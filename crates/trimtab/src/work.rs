@@ -119,11 +119,17 @@ impl<'a> Shuffle<'a> {
         layout: Layout,
         mut each: impl FnMut(&mut Group<'a>) -> Result<()>,
     ) -> Result<()> {
-        for merge in self.merges() {
+        for (index, merge) in self.merges().enumerate() {
             let (merge, records) = merge?;
-            let groups = Groups::new(merge, layout)?;
-            let mut group =
-                Group { groups, claims: self.claims, meter: self.meter, records, is_over: false };
+            let mut group = Group {
+                groups: Groups::new(merge, layout)?,
+                slice: (self.slices.clone(), index),
+                workspace: self.workspace,
+                claims: self.claims,
+                meter: self.meter,
+                records,
+                is_over: false,
+            };
             while group.next_key()? {
                 self.meter.inspect(|meter| meter.borrow_mut().enter(group.shuffled_key()));
                 each(&mut group)?;
@@ -137,6 +143,8 @@ impl<'a> Shuffle<'a> {
 /// One key's values, up to any cut.
 pub(crate) struct Group<'a> {
     groups: Groups,
+    slice: (Arc<[Slice]>, usize),
+    workspace: &'a Workspace,
     claims: Claims<'a>,
     meter: Option<&'a RefCell<Meter>>,
     records: Range<u64>,
@@ -154,6 +162,15 @@ impl Group<'_> {
     #[inline]
     pub fn key(&self) -> &[u8] {
         self.groups.key()
+    }
+
+    /// Claims the rest of the key, and returns all of it that is the attempt's.
+    pub fn claim_whole(&mut self) -> Result<(Slice, Workspace)> {
+        let (before, mut slice) = self.slice.0[self.slice.1].of_key(self.shuffled_key())?;
+        let first = self.records.start + before;
+        self.claims.covers(first + slice.records() - 1)?;
+        slice.truncate(self.claims.granted - first);
+        Ok((slice, self.workspace.fork()))
     }
 
     /// The key with its layout's prefix.

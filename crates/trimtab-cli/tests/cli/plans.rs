@@ -40,6 +40,18 @@ fn keys_that_a_plan_chopped_by_range_are_merged_in_order() {
 }
 
 #[test]
+fn a_compressed_file_of_many_keys_is_planned_and_checked() {
+    let sandbox = skewed(10);
+    sandbox.succeeds("{ seq 150000; yes hot | head -n 100000; } | gzip > in.gz");
+    let job = "in.gz --reducers 4 --chop concat";
+    let shown = sandbox.prints(&format!("trimtab plan {job} --chopping round-robin"));
+    assert!(shown.contains("chopped: 1.") && shown.contains("gets 1.0"), "{shown}");
+    sandbox.succeeds(&format!("trimtab plan {job} --chopping round-robin -o - > plan.json"));
+    let checked = "--chop concat --reduce cat --plan plan.json --check-contract";
+    assert_eq!(sandbox.prints(&format!("trimtab run in.gz -o - {checked} | wc -l")), "250000\n");
+}
+
+#[test]
 fn sampling_stops_at_its_cap_and_says_so() {
     let shown = skewed(400_000).prints("trimtab plan in --reducers 64");
     assert!(shown.starts_with("Sampled 1") && shown.contains("raise --max-sample"), "{shown}");
@@ -60,6 +72,8 @@ fn a_plan_that_would_change_the_result_or_makes_no_sense_is_refused() {
         ("run in -o out --plan in", "not a plan"),
         ("plan in", "--reducers"),
         ("plan in --reducers 2 -o plan.json", "already exists"),
+        ("plan in --reducers 2 -o in --overwrite", "only an earlier plan"),
+        ("run in -o out --plan plan.json --order-by 2:int --reduce cat --merge cat", "range"),
         ("plan in --reducers 2 --confidence 1", "--confidence"),
         ("plan in --reducers 2 --max-sample 0", "--max-sample"),
         ("plan in --reducers 2 --chopping hash", "does not allow"),

@@ -62,8 +62,25 @@ impl SampledPlan {
         serde_json::to_string(&self.stored).expect("a plan is plain data") + "\n"
     }
 
-    /// Writes the JSON to a file, which must be new unless `overwrite` is set.
+    /// Fails unless `path` is new, or `overwrite` is set and it holds a plan.
+    pub fn check_destination(path: &Path, overwrite: bool) -> Result<()> {
+        let is_plan = || {
+            let file = std::fs::File::open(path).map(std::io::BufReader::new);
+            file.is_ok_and(|file| serde_json::from_reader::<_, Stored>(file).is_ok())
+        };
+        match path.symlink_metadata() {
+            Ok(_) if !overwrite => Err(trimtab_io::Error::OutputExists(path.into()).into()),
+            Ok(found) if !(found.is_file() && is_plan()) => Err(Error::Usage(format!(
+                "--overwrite replaces only an earlier plan, which {} is not",
+                path.display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes the JSON to a file that passes [`SampledPlan::check_destination`].
     pub fn save(&self, path: &Path, overwrite: bool) -> Result<()> {
+        SampledPlan::check_destination(path, overwrite)?;
         Ok(trimtab_io::write_file(path, self.to_json().as_bytes(), overwrite)?)
     }
 
@@ -86,7 +103,7 @@ impl SampledPlan {
         let (mut key_buffer, mut encoded_order) = (Vec::new(), Vec::new());
         let key = key.encode_whole(&mut key_buffer);
         order.encode(&mut encoded_order);
-        let placed = self.placement.place(key, &encoded_order, value, turn);
+        let placed = self.placement.place(key, &encoded_order, || crate::stable_hash(value), turn);
         placed.unwrap_or_else(|| Placement::by_hash(key, self.stored.reducers))
     }
 }

@@ -21,6 +21,8 @@ const MOST_REDUCERS: u32 = 100_000;
 const SPLITS_IN_CAP: f64 = 2000.0;
 const SPLIT_BYTES: (f64, f64) = (2048.0, 65536.0);
 const MOST_SPLITS: usize = 1 << 20;
+/// Sampling stops once it holds this many keys, counted once for each split that has them.
+const MOST_SIGHTINGS: usize = 2 << 20;
 
 /// What a [`Balancer`] must achieve, and how much it may read.
 #[derive(Clone, Debug, clap::Args)]
@@ -123,12 +125,11 @@ impl Balancer {
             seed,
         } = self.settings;
         let job = jobs.build(JobSpec::new(name, arguments, JobOptions::default()))?;
-        let [StageInput::Files { paths, .. }, StageInput::Shuffle(_, shuffle), ..] =
-            job.plan.stages.iter().map(|stage| &stage.input).collect::<Vec<_>>()[..]
-        else {
-            return Err(Error::Usage("a plan needs a job that shuffles one input".into()));
+        let shuffle = job.plan.first_shuffle()?;
+        shuffle.check_plan(self.reducers, chopping)?;
+        let StageInput::Files { paths, .. } = &job.plan.stages[0].input else {
+            unreachable!("a job starts from files")
         };
-        shuffle.check_plan(self.reducers, chopping.is_some())?;
         let files = list_inputs(paths)?;
         if let Some(pipe) = files.iter().find(|file| file.size.is_none()) {
             return Err(Error::Usage(format!(
@@ -157,7 +158,8 @@ impl Balancer {
             let round = &order[sample.len()..(2 * sample.len()).max(min_splits).min(cap)];
             sample.extend(sampler.read(&splits, round)?);
             let estimate = goal.estimate(&sample, splits.len());
-            if estimate.is_confident || sample.len() == cap {
+            let is_full = sample.iter().map(Vec::len).sum::<usize>() >= MOST_SIGHTINGS;
+            if estimate.is_confident || sample.len() == cap || is_full {
                 break estimate;
             }
         };

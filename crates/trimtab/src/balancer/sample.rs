@@ -1,5 +1,7 @@
 //! Runs a job's real mapper on single splits.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use trimtab_io::Split;
@@ -15,6 +17,8 @@ use crate::{Error, Result};
 
 /// Between this many and twice as many of a key's records are kept from each split.
 const PROBES: usize = 8;
+/// And of its keys. A compressed file is one split, and may hold any number.
+const KEYS_PER_SPLIT: usize = 32 << 10;
 
 pub(super) struct Sampler<'a> {
     pub balancer: &'a Balancer,
@@ -88,6 +92,7 @@ impl Sampler<'_> {
 
         let mut records = Slice::new(runs, &KeyRange::default())?.open(&workspace(reading))?;
         let mut keys: Vec<(Sighting, Load, u64)> = Vec::new();
+        let mut light = BTreeMap::new();
         while records.advance()? {
             let record = records.record();
             let (prefix, key) = record.key.split_at(self.layout.prefix_len());
@@ -96,6 +101,9 @@ impl Sampler<'_> {
                 _ => Placement::by_hash(key, self.balancer.reducers),
             };
             if keys.last().is_none_or(|(seen, ..)| seen.key != key || seen.home != home) {
+                if keys.len() == 2 * KEYS_PER_SPLIT {
+                    self.fold_light_keys(&mut keys, &mut light);
+                }
                 let seen = Sighting { key: key.into(), home, cost: 0.0, probes: Vec::new() };
                 keys.push((seen, Load { keys: 1, ..Load::default() }, 1));
             }
@@ -105,13 +113,24 @@ impl Sampler<'_> {
                     seen.probes = seen.probes.drain(..).step_by(2).collect();
                     *stride *= 2;
                 }
-                seen.probes.push((record.order.into(), record.value.into()));
+                seen.probes.push((record.order.into(), crate::stable_hash(record.value)));
             }
             *load += Load { keys: 0, records: 1, bytes: (key.len() + record.value.len()) as u64 };
         }
-        Ok(keys
-            .into_iter()
-            .map(|(seen, load, _)| Sighting { cost: self.balancer.cost.of(load), ..seen })
-            .collect())
+        let cost = |(seen, load, _)| Sighting { cost: self.balancer.cost.of(load), ..seen };
+        let light = light.into_iter().map(|(home, cost)| Sighting::of_light_keys(home, cost));
+        Ok(keys.into_iter().map(cost).chain(light).collect())
+    }
+
+    /// Keeps the heavier half, and of the rest only the cost that each reducer gets.
+    fn fold_light_keys(
+        &self,
+        keys: &mut Vec<(Sighting, Load, u64)>,
+        light: &mut BTreeMap<u32, f64>,
+    ) {
+        keys.select_nth_unstable_by_key(KEYS_PER_SPLIT, |(_, load, _)| Reverse(load.weight()));
+        for (seen, load, _) in keys.drain(KEYS_PER_SPLIT..) {
+            *light.entry(seen.home).or_default() += self.balancer.cost.of(load);
+        }
     }
 }

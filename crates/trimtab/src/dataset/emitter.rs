@@ -19,6 +19,12 @@ impl<T> Emitter<'_, T> {
         emitter.result.and_then(|()| returned.map_err(Error::user))
     }
 
+    /// Whether an emit has failed, so that a function with many more to make may return early.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.result.is_err()
+    }
+
     /// Hands a record to the next step. If that fails, so does the task, when your function returns.
     #[inline]
     pub fn emit(&mut self, record: T) {

@@ -10,7 +10,7 @@ use super::reduce::{for_each_group, show_key};
 use super::{Sink, Upstream};
 use crate::attempt::Attempt;
 use crate::contract::check_cuts;
-use crate::plan::{Ranging, ShuffleInput};
+use crate::plan::{Ranging, RunTask, ShuffleInput};
 use crate::work::Shuffle;
 use crate::{Dataset, Emitter, Error, Key, Pairs, Result, UserResult, Value, Values};
 
@@ -43,6 +43,9 @@ pub struct Grouped<K, V> {
     /// The mapper places each record itself, which a combiner's table could not keep.
     pub(super) has_hooks: bool,
     value_order: Option<Box<ValueOrder<V>>>,
+    /// The layout of the shuffle that `upstream` reads, if that holds these very groups.
+    shuffled: Option<Layout>,
+    merges: bool,
 }
 
 impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
@@ -71,7 +74,26 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
             partitions: None,
             has_hooks: false,
             value_order: None,
+            shuffled: None,
+            merges: false,
         }
+    }
+
+    /// The groups of a shuffle that is written already.
+    pub(super) fn of_shuffle(shuffled: Upstream, layout: Layout) -> Grouped<K, V> {
+        let input = ShuffleInput::new(layout, Ranging::ByLoad, true, true, Arc::new(show_key::<K>));
+        let again = Grouped::of(shuffled.read_as(input), move |attempt, pairs| {
+            for_each_group(attempt.open_shuffle()?, layout, |key: K, values| {
+                values.for_each(|value| pairs.emit(&key, value));
+                pairs.check()
+            })
+        });
+        Grouped { is_sorted: layout == Layout::Sorted, shuffled: Some(layout), ..again }
+    }
+
+    /// Gives up what would tie the shuffle to one reader: a plan, and a partition hook.
+    pub(super) fn for_reuse(self) -> Self {
+        Grouped { upstream: self.upstream.without_plan(), partitions: None, ..self }
     }
 
     /// Puts the keys in their own order, across all parts of the output.
@@ -150,7 +172,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
             });
         }
         let is_sorted = self.is_sorted;
-        let (shuffled, layout) = self.shuffle(true, None);
+        let (shuffled, layout) = Grouped { merges: true, ..self }.shuffle(true, None);
         let merge = Arc::new(merge);
         let merge_pieces = merge.clone();
         let results = Grouped::of(shuffled, move |attempt, pairs| {
@@ -218,38 +240,48 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
     /// Shuffles the two sides of a join alike.
     pub(super) fn shuffle_with<W: Value>(self, right: Grouped<K, W>) -> (Upstream, Layout) {
         let is_sorted = self.is_sorted || right.is_sorted;
-        let (left, layout) = Grouped { is_sorted, partitions: None, ..self }.shuffle(true, None);
-        let (right, _) = Grouped { is_sorted, partitions: None, ..right }.shuffle(true, None);
+        let (left, layout) = Grouped { is_sorted, ..self.for_reuse() }.shuffle(true, None);
+        let (right, _) = Grouped { is_sorted, ..right.for_reuse() }.shuffle(true, None);
         (left.beside(right), layout)
     }
 
-    fn shuffle(self, may_chop: bool, absorb: Option<Box<Absorb<V>>>) -> (Upstream, Layout) {
-        let Grouped { mut upstream, mapper, is_sorted, partitions, value_order, .. } = self;
+    pub(super) fn shuffle(
+        self,
+        may_chop: bool,
+        absorb: Option<Box<Absorb<V>>>,
+    ) -> (Upstream, Layout) {
+        let ready = self.shuffled.filter(|_| self.value_order.is_none());
+        let (upstream, input, write) = self.into_writer(may_chop, absorb);
+        let layout = input.layout;
+        match ready == Some(layout) {
+            true => (upstream.read_as(input), layout),
+            false => (upstream.shuffle(input, write), layout),
+        }
+    }
+
+    /// The open stage, the shuffle that it would start, and the code of its tasks.
+    pub(super) fn into_writer(
+        self,
+        may_chop: bool,
+        absorb: Option<Box<Absorb<V>>>,
+    ) -> (Upstream, ShuffleInput, Box<RunTask>) {
+        let Grouped { mut upstream, mapper, is_sorted, partitions, value_order, merges, .. } = self;
         let (layout, ranging) = match partitions {
             Some(partitions) => (Layout::Partitioned, Ranging::Partitions(partitions)),
             None if is_sorted => (Layout::Sorted, Ranging::ByLoad),
             None => (Layout::Hashed, Ranging::ByLoad),
         };
-        let is_sorted = is_sorted && partitions.is_none();
-        let input = upstream.plan(ShuffleInput::new(
-            layout,
-            ranging,
-            may_chop,
-            is_sorted,
-            Arc::new(show_key::<K>),
-        ));
+        let (is_sorted, show_key) = (is_sorted && partitions.is_none(), Arc::new(show_key::<K>));
+        let mut input =
+            upstream.plan(ShuffleInput::new(layout, ranging, may_chop, is_sorted, show_key));
+        input.merges_in_order = merges && value_order.is_some();
         let (layout, plan) = (input.layout, input.plan.clone());
-        let shuffled = upstream.shuffle(input, move |attempt| {
-            let mut pairs = Pairs::new(
-                attempt,
-                layout,
-                plan.clone(),
-                value_order.as_deref(),
-                absorb.as_deref(),
-            )?;
+        let write = move |attempt: &Attempt| {
+            let (value_order, absorb) = (value_order.as_deref(), absorb.as_deref());
+            let mut pairs = Pairs::new(attempt, layout, plan.clone(), value_order, absorb)?;
             mapper(attempt, &mut pairs)?;
             pairs.finish()
-        });
-        (shuffled, layout)
+        };
+        (upstream, input, Box::new(write))
     }
 }

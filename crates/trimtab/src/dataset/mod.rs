@@ -6,6 +6,8 @@ mod hooks;
 mod join;
 mod pairs;
 mod reduce;
+mod replay;
+mod reuse;
 mod row;
 mod sinks;
 mod value;
@@ -24,6 +26,9 @@ pub use grouped::Grouped;
 pub use hooks::Hooks;
 pub use pairs::Pairs;
 pub use reduce::Values;
+pub use replay::{Pass, Replay};
+pub(crate) use reuse::Piece;
+pub use reuse::{Persisted, Shared};
 pub use row::Row;
 pub use value::Value;
 pub(crate) use value::take_value;
@@ -53,6 +58,7 @@ pub struct Dataset<T: ?Sized> {
 }
 
 /// The finished stages before a dataset, and the input of the stage that it is in.
+#[derive(Clone)]
 pub(crate) struct Upstream {
     stages: Vec<Stage>,
     input: StageInput,
@@ -91,7 +97,7 @@ impl Upstream {
         run: impl Fn(&Attempt) -> Result<Shuffled> + Send + Sync + 'static,
     ) -> Upstream {
         let from = StageId(self.stages.len());
-        self.stages.push(Stage { input: self.input, run: Box::new(run) });
+        self.stages.push(Stage { input: self.input, run: Arc::new(run) });
         Upstream {
             stages: self.stages,
             input: StageInput::Shuffle(vec![from], input),
@@ -99,20 +105,32 @@ impl Upstream {
         }
     }
 
+    /// Reads the shuffle that has just been started in another way.
+    pub fn read_as(self, input: ShuffleInput) -> Upstream {
+        Upstream { input: StageInput::Shuffle(self.input.stages(), input), ..self }
+    }
+
     /// Reads the shuffles of both. Each has just been started by [`Upstream::shuffle`].
-    pub fn beside(mut self, mut other: Upstream) -> Upstream {
-        let offset = self.stages.len();
-        for input in other.stages.iter_mut().map(|stage| &mut stage.input).chain([&mut other.input])
-        {
-            if let StageInput::Shuffle(from, _) = input {
-                from.iter_mut().for_each(|stage| stage.0 += offset);
+    /// A stage that they share runs once.
+    pub fn beside(mut self, other: Upstream) -> Upstream {
+        let mut moved: Vec<StageId> = Vec::new();
+        for mut stage in other.stages {
+            let known = self.stages.iter().position(|known| Arc::ptr_eq(&known.run, &stage.run));
+            if let StageInput::Shuffle(from, _) = &mut stage.input {
+                from.iter_mut().for_each(|input| *input = moved[input.0]);
             }
+            moved.push(StageId(known.unwrap_or(self.stages.len())));
+            self.stages.extend(known.is_none().then_some(stage));
         }
         if let StageInput::Shuffle(from, _) = &mut self.input {
-            from.extend(other.input.stages());
+            from.extend(other.input.stages().iter().map(|input| moved[input.0]));
         }
-        self.stages.extend(other.stages);
         self
+    }
+
+    /// Keeps the job's sampled plan from a shuffle that others rely on the order of.
+    pub fn without_plan(self) -> Upstream {
+        Upstream { placement: None, ..self }
     }
 
     /// Starts a dataset at this stage's input.
@@ -137,7 +155,7 @@ impl<T: ?Sized + 'static> Dataset<T> {
     ) -> Plan {
         let (Upstream { mut stages, input, .. }, produce) = self.into_parts();
         let run = move |attempt: &Attempt| write(attempt, &produce).map(|()| Shuffled::default());
-        stages.push(Stage { input, run: Box::new(run) });
+        stages.push(Stage { input, run: Arc::new(run) });
         Plan { stages, destination }
     }
 

@@ -92,6 +92,31 @@ impl<'a, K: Key, V: Value> Pairs<'a, K, V> {
         }
     }
 
+    /// Like [`Pairs::emit`], for a value that need not be built: `value` serializes as a `V` would.
+    /// The key's values sort by the bytes of `order`, and none is combined before the shuffle.
+    #[inline(always)]
+    pub fn emit_as(
+        &mut self,
+        key: impl Key<Owned = K>,
+        order: &[u8],
+        value: &impl serde::Serialize,
+    ) {
+        let Encoder { writer, bytes, .. } = &mut self.encoder;
+        let key = key.encode_whole(&mut self.key);
+        bytes.clear();
+        let written = append_value(value, bytes)
+            .and_then(|()| Ok(writer.push(0, Record { key, order, value: bytes })?));
+        if let Err(error) = written {
+            self.failure.get_or_insert(error);
+        }
+    }
+
+    /// Whether an emit has failed, so that a function with many more to make may return early.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
     /// Writes a value at a place that the job's hooks choose. `sort_key` appends the sort key, and
     /// returns the length of its grouping prefix.
     pub(super) fn emit_at(

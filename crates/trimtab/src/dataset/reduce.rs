@@ -6,9 +6,10 @@ use trimtab_shuffle::Layout;
 
 use super::take_value;
 use crate::work::{Group, Shuffle};
-use crate::{Error, Key, Result, Value, panics};
+use crate::{Error, Key, Replay, Result, Value, panics};
 
-/// The values of one key, read from the shuffle as you go. Collect them to go over them twice.
+/// The values of one key, read from the shuffle as you go. To go over them twice, collect them or
+/// use [`Values::replay`].
 pub struct Values<'a, 'b, V> {
     group: &'a mut Group<'b>,
     /// After a failure the values end early, and the task fails whatever the reducer made of them.
@@ -16,11 +17,10 @@ pub struct Values<'a, 'b, V> {
     _values: PhantomData<fn() -> V>,
 }
 
-impl<V: Value> Iterator for Values<'_, '_, V> {
-    type Item = V;
-
+impl<V: Value> Values<'_, '_, V> {
+    /// The next value as a type that deserializes as `V` would, and may borrow: `&str` for `String`.
     #[inline]
-    fn next(&mut self) -> Option<V> {
+    pub fn next_as<'a, T: serde::Deserialize<'a>>(&'a mut self) -> Option<T> {
         if self.failure.is_some() {
             return None;
         }
@@ -31,6 +31,22 @@ impl<V: Value> Iterator for Values<'_, '_, V> {
             self.failure = Some(error);
             None
         })
+    }
+
+    /// All of the key's values from the first, for any number of passes. From now on no other task
+    /// can take a part of this key.
+    pub fn replay(&mut self) -> Result<Replay<V>> {
+        let (slice, workspace) = self.group.claim_whole()?;
+        Ok(Replay { slice, workspace, values: PhantomData })
+    }
+}
+
+impl<V: Value> Iterator for Values<'_, '_, V> {
+    type Item = V;
+
+    #[inline]
+    fn next(&mut self) -> Option<V> {
+        self.next_as()
     }
 }
 

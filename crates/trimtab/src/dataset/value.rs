@@ -42,7 +42,7 @@ pub(super) fn append_value<V: Serialize + ?Sized>(value: &V, out: &mut Vec<u8>) 
 
 /// Takes one value from the front of `bytes`.
 #[inline(always)]
-pub(crate) fn take_value<V: Value>(bytes: &mut &[u8]) -> Result<V> {
+pub(crate) fn take_value<'a, V: serde::Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<V> {
     let (value, rest) = postcard::take_from_bytes(bytes).map_err(unusable::<V>)?;
     *bytes = rest;
     Ok(value)

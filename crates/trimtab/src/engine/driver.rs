@@ -70,6 +70,9 @@ impl Driver {
             (Destination::Caller(record_type), _) => {
                 let bytes = &mut summary.collected.insert((*record_type, Vec::new())).1;
                 copy_parts(&parts, bytes).map_err(|cause| Error::System("collect", cause))?;
+                if *record_type == std::any::TypeId::of::<crate::dataset::Piece>() {
+                    summary.persisted = Some(crate::Persisted::new(own_scratch, bytes)?);
+                }
             }
             _ => match copy_parts(&parts, &mut io::stdout().lock()) {
                 // Whoever reads, such as `head`, has all that it wants.

@@ -42,6 +42,7 @@ pub struct Summary {
     /// What went wrong without failing the job.
     pub warnings: Vec<String>,
     pub(super) collected: Option<(TypeId, Vec<u8>)>,
+    pub(super) persisted: Option<crate::Persisted>,
 }
 
 impl Summary {
@@ -54,6 +55,11 @@ impl Summary {
         };
         let mut bytes = &bytes[..];
         (0..self.output_records).map(|_| take_value(&mut bytes)).collect()
+    }
+
+    /// Takes what a job that ended with `persist` has kept.
+    pub fn persisted(&mut self) -> Result<crate::Persisted> {
+        self.persisted.take().ok_or_else(|| Error::Usage("the job did not persist anything".into()))
     }
 
     pub(super) fn add(&mut self, tally: &Tally) {

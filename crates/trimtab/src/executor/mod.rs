@@ -1,5 +1,6 @@
 //! Where attempts run.
 
+mod launch;
 mod processes;
 mod protocol;
 mod threads;
@@ -17,6 +18,7 @@ use crate::ExecutorKind;
 use crate::attempt::{Assignment, Report};
 use crate::frontier::Cut;
 use crate::job::BuiltJob;
+pub use launch::start_workers_with;
 pub use worker::serve_if_worker;
 
 /// The one node of the local executors.

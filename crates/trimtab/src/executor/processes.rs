@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::Child;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::JoinHandle;
 
@@ -58,7 +58,7 @@ impl Worker {
             return Err(io::Error::other("this program must call trimtab::serve_if_worker first"));
         }
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = super::launch::worker_command()?;
         // In a group of its own, so that Ctrl-C reaches only the coordinator, and is no crash.
         command.arg(WORKER_FLAG).stdin(OwnedFd::from(theirs)).process_group(0);
         Ok(Worker { process: command.spawn()?, socket: ours.into(), built: None })

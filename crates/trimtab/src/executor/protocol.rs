@@ -13,7 +13,7 @@ use crate::attempt::{Assignment, Report};
 use crate::frontier::Cut;
 use crate::job::JobSpec;
 
-/// A worker's only argument. Its standard input is a socket to the coordinator.
+/// A worker's last argument. Its standard input is a socket to the coordinator.
 pub(super) const WORKER_FLAG: &str = "--trimtab-worker";
 
 /// Closing the socket asks a worker to die.

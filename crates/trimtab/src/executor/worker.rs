@@ -26,7 +26,7 @@ pub fn serve_if_worker(jobs: &Jobs) {
 }
 
 pub(crate) fn is_worker() -> bool {
-    std::env::args_os().nth(1).is_some_and(|argument| argument == WORKER_FLAG)
+    std::env::args_os().skip(1).next_back().is_some_and(|argument| argument == WORKER_FLAG)
 }
 
 /// The socket for replies, and the attempt that they are about. One lock for both, so that nothing

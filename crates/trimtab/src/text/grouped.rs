@@ -118,8 +118,9 @@ impl GroupedText {
         let show_key = Arc::new(move |key: &[u8]| shown.show(key));
         let (mut upstream, produce) = self.text.blocks.into_parts();
         let may_chop = !matches!(contract, Contract::Whole);
-        let input =
+        let mut input =
             upstream.plan(ShuffleInput::new(layout, ranging, may_chop, sorted, show_key.clone()));
+        input.merges_in_order = order_by.is_some() && matches!(contract, Contract::Merge(_));
         // A plan names its chopped keys without any prefix.
         let output_layout = if input.plan.is_some() { Layout::Sorted } else { layout };
         let output_keying = Arc::new(Keying::new(key.at_line_start(), None, output_layout));

@@ -30,6 +30,10 @@ pub fn jobs(jobs: Jobs) -> Jobs {
         });
         Ok(rows.write_tsv(path(job, "out")))
     })
+    .with("planned-join", |job| {
+        let sums = grouped(job).combine(|total, more| *total += more).group_by(|(key, _)| *key);
+        Ok(sums.join(grouped(job)).collect())
+    })
     .with("checked", |job| {
         let is_mean = argument(job, 0) == "mean";
         let merge =
@@ -52,6 +56,10 @@ fn a_job_puts_each_record_where_its_plan_alone_would(executor: ExecutorKind) {
 
     let options = JobOptions { plan: Some(sandbox.path("plan.json")), ..options() };
     let engine = sandbox.engine(executor, 2, 64 * MIB);
+    assert_fails(
+        sandbox.submit(&engine, "planned-join", options.clone()).and_then(finish),
+        &["without a join"],
+    );
     assert_eq!(
         finish(sandbox.submit(&engine, "planned", options).unwrap()).unwrap().output_records,
         30_000
