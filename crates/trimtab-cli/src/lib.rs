@@ -7,6 +7,7 @@ mod simulate;
 mod sort;
 mod table;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -54,16 +55,18 @@ struct Files {
     output: PathBuf,
 }
 
-/// Runs the command that this process's arguments give.
-pub fn main() -> ExitCode {
+/// Runs a command line, whose first argument is the program's name.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let jobs = Jobs::default().with(JOB, build);
     trimtab::serve_if_worker(&jobs);
-    match Cli::parse() {
+    match Cli::parse_from(&arguments) {
         Cli { command: Command::Report { output }, .. } => console::exit_code(show_report(&output)),
-        Cli { command: Command::Plan(plan), flags } => console::exit_code(plan.make(&jobs, &flags)),
+        Cli { command: Command::Plan(plan), flags } => {
+            console::exit_code(plan.make(&jobs, arguments, &flags))
+        }
         Cli { command: Command::Table(table), flags } => table.run(jobs, flags),
         Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
-        Cli { flags, .. } => console::run(jobs, JOB, std::env::args_os().collect(), flags),
+        Cli { flags, .. } => console::run(jobs, JOB, arguments, flags),
     }
 }
 

@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -28,13 +29,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn make(self, jobs: &Jobs, flags: &Flags) -> Result<()> {
+    pub fn make(self, jobs: &Jobs, arguments: Vec<OsString>, flags: &Flags) -> Result<()> {
         let reducers = self.programs.reducers.and_then(NonZeroU32::new);
         let reducers = reducers.ok_or(Error::Usage("a plan needs --reducers N".into()))?;
         let balancer = Balancer::new(reducers, self.settings, flags.job.cost.unwrap_or_default())?;
         let file = self.output.as_deref().filter(|path| path.as_os_str() != "-");
         file.map_or(Ok(()), |path| SampledPlan::check_destination(path, flags.job.overwrite))?;
-        let plan = balancer.plan(jobs, crate::JOB, std::env::args_os(), &flags.engine)?;
+        let plan = balancer.plan(jobs, crate::JOB, arguments, &flags.engine)?;
         file.map_or(Ok(()), |path| plan.save(path, flags.job.overwrite))?;
         // A reader such as `head` may leave early.
         let _ = match (file, &self.output) {

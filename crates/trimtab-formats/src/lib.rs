@@ -1,1 +1,30 @@
-//! How do rows become bytes?
+//! How do rows become bytes? Rows are Arrow [`RecordBatch`]es. Nothing here knows of jobs.
+//!
+//! - In: a [`Source`] settles the columns of some files, and its [`Reader`]s each read one split.
+//! - Out: a [`Target`]'s [`PartsWriter`]s each write some parts, and it then makes them agree.
+//! - One Parquet file: [`ParquetReader`] and [`ParquetWriter`].
+//! - For other programs: [`lines`], escaped and tab-separated.
+
+mod cells;
+mod conform;
+mod error;
+pub mod lines;
+mod options;
+mod parquet_file;
+mod partition;
+mod read;
+mod render;
+mod types;
+mod write;
+
+pub use arrow_array::RecordBatch;
+pub use arrow_schema::{Schema, SchemaRef};
+pub use conform::{conform, widen};
+pub use error::{Error, Result};
+pub use options::{Column, Format, Quoting, ReadOptions, WriteOptions};
+pub use parquet_file::{ParquetBatches, ParquetReader, ParquetWriter};
+pub use read::{Batch, Limits, Malformed, Reader, Source};
+pub use render::{to_json, to_text};
+pub use types::{ColumnType, is_json, schema_from_bytes, schema_to_bytes};
+pub use write::{PartsWriter, Resources, Target};
+pub use {arrow_array, arrow_buffer, arrow_cast, arrow_schema, arrow_select, parquet};

@@ -31,7 +31,7 @@ impl Codec {
 
     /// The name decides, so that a `.gz` file with a damaged start is never taken for text.
     /// Standard input and rotated logs have no extension, and go by their first bytes.
-    pub(crate) fn of_file(name: &Path, file: &File) -> io::Result<Option<Codec>> {
+    pub fn of_file(name: &Path, file: &File) -> io::Result<Option<Codec>> {
         let extension = name.extension().unwrap_or_default();
         if let Some(known) = CODECS.iter().find(|known| extension.eq_ignore_ascii_case(known.2)) {
             return Ok(Some(known.0));
@@ -55,7 +55,7 @@ impl Codec {
     }
 
     /// Reads all members of a concatenated file.
-    pub(crate) fn decoder(self, file: File) -> io::Result<Box<dyn Read>> {
+    pub fn decoder(self, file: File) -> io::Result<Box<dyn Read>> {
         let file = BufReader::with_capacity(64 << 10, file);
         Ok(match self {
             Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),

@@ -1,7 +1,8 @@
 //! Publishes a job's output folder whole, or not at all.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -9,6 +10,8 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use crate::{Codec, Error, Result, Scratch, resolve};
 
 const SUCCESS: &str = "_SUCCESS";
+/// The extensions that parts of rows have.
+const FORMATS: [&str; 4] = ["csv", "tsv", "jsonl", "parquet"];
 /// Where in an output folder the job's report lies.
 pub const REPORT_FOLDER: &str = "_balancer";
 
@@ -33,13 +36,21 @@ pub fn check_output<'a>(
     if !resolved.is_dir() {
         return refuse("is not a folder".into());
     }
-    for entry in fs::read_dir(&resolved).map_err(Error::on("read", destination))? {
-        let name = entry.map_err(Error::on("read", destination))?.file_name();
-        if !name.to_str().is_some_and(is_written_by_jobs) {
+    let is_report =
+        |entry: &walkdir::DirEntry| entry.depth() == 1 && entry.file_name() == REPORT_FOLDER;
+    let walk = walkdir::WalkDir::new(&resolved).min_depth(1).into_iter();
+    let mut is_empty = true;
+    for entry in walk.filter_entry(|entry| !is_report(entry)) {
+        let entry = entry.map_err(Error::on("read", destination))?;
+        let is_folder = entry.file_type().is_dir();
+        if !entry.file_name().to_str().is_some_and(|name| is_written_by_jobs(name, is_folder)) {
+            let name = entry.path().strip_prefix(&resolved).unwrap_or(entry.path());
             return refuse(format!("holds {}", name.display()));
-        } else if !resolved.join(SUCCESS).exists() {
-            return refuse(format!("has no {SUCCESS}"));
         }
+        is_empty = false;
+    }
+    if !resolved.join(SUCCESS).exists() && (!is_empty || resolved.join(REPORT_FOLDER).exists()) {
+        return refuse(format!("has no {SUCCESS}"));
     }
     Ok(())
 }
@@ -51,25 +62,57 @@ fn exists(path: &Path) -> Result<bool> {
     }
 }
 
-fn is_written_by_jobs(name: &str) -> bool {
-    let Some(part) = name.strip_prefix("part-") else {
-        return [SUCCESS, REPORT_FOLDER].contains(&name);
-    };
-    let extension = part.trim_start_matches(|digit: char| digit.is_ascii_digit());
-    extension.len() < part.len()
-        && (extension.is_empty()
-            || extension.strip_prefix('.').is_some_and(|codec| codec.parse::<Codec>().is_ok()))
+fn is_written_by_jobs(name: &str, is_folder: bool) -> bool {
+    if is_folder {
+        return name.contains('=');
+    }
+    let Some(part) = name.strip_prefix("part-") else { return name == SUCCESS };
+    let mut pieces = part.split('.');
+    pieces.next().is_some_and(|number| number.parse::<u64>().is_ok())
+        && pieces.all(|piece| FORMATS.contains(&piece) || piece.parse::<Codec>().is_ok())
+}
+
+/// A staged file, and what it becomes in an output folder.
+#[derive(Debug)]
+pub struct Part {
+    /// Where it is now.
+    pub staged: PathBuf,
+    /// The folder within the output, such as `day=3`, or nothing.
+    pub folder: PathBuf,
+    /// Without the first dot, such as `csv.gz`, or nothing.
+    pub extension: String,
+}
+
+impl Part {
+    /// One at the top of the output, with no format.
+    pub fn plain(staged: PathBuf, codec: Option<Codec>) -> Part {
+        Part {
+            staged,
+            folder: PathBuf::new(),
+            extension: codec.map_or("", Codec::extension).into(),
+        }
+    }
 }
 
 /// Writes a small file whole or not at all.
 pub fn write_file(path: &Path, bytes: &[u8], overwrite: bool) -> Result<()> {
+    fill_file(path, overwrite, |file| file.write_all(bytes))
+}
+
+/// Makes a file whole or not at all, of what `fill` writes.
+pub fn fill_file(
+    path: &Path,
+    overwrite: bool,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
     if !overwrite && exists(path)? {
         return Err(Error::OutputExists(path.into()));
     }
     let path = &std::path::absolute(path).map_err(Error::on("write", path))?;
     let staging = Scratch::create(path.parent().unwrap_or(path))?;
     let staged = staging.path().join("file");
-    fs::write(&staged, bytes)
+    File::create_new(&staged)
+        .and_then(|mut file| fill(&mut file))
         .and_then(|()| fs::rename(staged, path))
         .map_err(Error::on("write", path))
 }
@@ -101,20 +144,30 @@ impl Output {
 
     /// Makes the given staged files the parts of the destination, in order. A staged
     /// [`REPORT_FOLDER`] goes with them.
-    pub fn publish(self, parts: &[PathBuf], codec: Option<Codec>, sync: bool) -> Result<()> {
+    pub fn publish(self, parts: &[Part], sync: bool) -> Result<()> {
         let Output { destination, overwrite, staging } = &self;
         let failed = Error::on("publish", destination);
         let flush = |path: &Path| if sync { File::open(path)?.sync_all() } else { Ok(()) };
 
         let folder = staging.path().join("output");
         fs::create_dir(&folder).map_err(&failed)?;
-        let extension = codec.map_or("", Codec::extension);
         // One width for all, so that the order by name is the order of the parts.
         let width = parts.len().saturating_sub(1).to_string().len().max(5);
-        for (index, part) in parts.iter().enumerate() {
-            let named = folder.join(format!("part-{index:0width$}")).with_extension(extension);
-            fs::rename(part, named).map_err(&failed)?;
+        let mut counts = BTreeMap::<&Path, usize>::new();
+        for part in parts {
+            let (within, index) =
+                (folder.join(&part.folder), counts.entry(&part.folder).or_default());
+            if *index == 0 {
+                fs::create_dir_all(&within).map_err(&failed)?;
+            }
+            let named =
+                within.join(format!("part-{index:0width$}")).with_extension(&part.extension);
+            fs::rename(&part.staged, named).map_err(&failed)?;
+            *index += 1;
         }
+        let mut inner: BTreeSet<_> = counts.keys().flat_map(|path| path.ancestors()).collect();
+        inner.remove(Path::new(""));
+        inner.iter().try_for_each(|path| flush(&folder.join(path))).map_err(&failed)?;
         let _ = fs::rename(staging.path().join(REPORT_FOLDER), folder.join(REPORT_FOLDER));
         File::create_new(folder.join(SUCCESS)).map_err(&failed)?;
 

@@ -40,6 +40,26 @@ pub fn plan_splits(files: &[InputFile], tasks: usize) -> Vec<Vec<Split>> {
 }
 
 impl Split {
+    /// Opens the whole file.
+    pub fn open(&self) -> Result<File> {
+        File::open(&self.path).map_err(Error::on("read", self.name.as_ref()))
+    }
+
+    /// What messages call the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its range in the file.
+    pub fn bytes(&self) -> Range<u64> {
+        self.bytes.clone()
+    }
+
+    /// The size of the whole file, when it was listed.
+    pub fn file_size(&self) -> u64 {
+        self.file_size
+    }
+
     /// Its size in the file, which for a compressed file is the compressed size.
     pub fn size(&self) -> u64 {
         self.bytes.end - self.bytes.start

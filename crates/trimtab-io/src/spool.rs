@@ -1,10 +1,13 @@
 //! Copies a pipe to a file, so that it can be split and read again by a retry.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
@@ -12,6 +15,65 @@ use rustix::fs::{Mode, OFlags};
 use crate::{Codec, Error, InputFile, Result, count_lines};
 
 const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const BLOCK: usize = 256 << 10;
+
+/// What [`peek`] has taken out of this process's pipes, until [`spool`] asks for it.
+static PEEKED: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
+
+struct Pipe {
+    /// `None` once it has ended: a terminal would wait for more.
+    rest: Option<File>,
+    /// A nameless copy of what has been read.
+    start: Option<File>,
+}
+
+impl Pipe {
+    fn take(path: &Path) -> io::Result<Pipe> {
+        let peeked = PEEKED.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
+        peeked.map_or_else(|| Ok(Pipe { rest: Some(open(path)?), start: None }), Ok)
+    }
+
+    /// Fails with `WouldBlock` if nothing comes for a while.
+    fn read_rest(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(pipe) = &mut self.rest else { return Ok(0) };
+        if poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&CANCEL_CHECK))? == 0 {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        let read = pipe.read(buffer)?;
+        self.rest.take_if(|_| read == 0);
+        Ok(read)
+    }
+}
+
+/// A file with at least the first `bytes` of `input`, or all of it. A pipe loses nothing by this.
+pub fn peek(input: &InputFile, bytes: u64) -> Result<File> {
+    let unreadable = Error::on::<io::Error>("read", Path::new(&input.name));
+    if input.size.is_some() {
+        return File::open(&input.path).map_err(unreadable);
+    }
+    let copy = || {
+        let mut pipe = Pipe::take(&input.path)?;
+        let mut start = pipe.start.take().map_or_else(tempfile::tempfile, Ok)?;
+        let (mut size, mut buffer) = (start.metadata()?.len(), vec![0; BLOCK]);
+        while size < bytes && pipe.rest.is_some() {
+            let read = match pipe.read_rest(&mut buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                read => read?,
+            };
+            start.write_all_at(&buffer[..read], size)?;
+            size += read as u64;
+        }
+        start.rewind()?;
+        pipe.start = Some(start.try_clone()?);
+        PEEKED.lock().unwrap_or_else(PoisonError::into_inner).insert(input.path.clone(), pipe);
+        io::Result::Ok(start)
+    };
+    copy().map_err(|error| match error.kind() {
+        // There is no job to cancel yet, so a signal such as Ctrl-C has to end the wait.
+        ErrorKind::Interrupted => Error::Cancelled,
+        _ => unreadable(error),
+    })
+}
 
 /// Copies `input` to `copy` and makes it stand for that copy.
 ///
@@ -23,15 +85,20 @@ pub fn spool(
     cancelled: &AtomicBool,
 ) -> Result<()> {
     let unreadable = Error::on::<io::Error>("read", Path::new(&input.name));
-    let mut pipe = open(&input.path).map_err(&unreadable)?;
+    let mut pipe = Pipe::take(&input.path).map_err(&unreadable)?;
     let mut file = File::create_new(&copy).map_err(Error::on("write", &copy))?;
-    let mut buffer = vec![0; 256 << 10];
-    let (mut size, mut lines, mut line_length, mut compressed) = (0, 0, 0, false);
+    let mut buffer = vec![0; BLOCK];
+    let (mut size, mut lines, mut line_length, mut is_binary) = (0, 0, 0, false);
     loop {
         if cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
-        let bytes = match read_or_time_out(&mut pipe, &mut buffer) {
+        let peeked = pipe.start.as_ref().map_or(Ok(0), |start| start.read_at(&mut buffer, size));
+        let read = match peeked {
+            Ok(0) => pipe.read_rest(&mut buffer),
+            read => read,
+        };
+        let bytes = match read {
             Ok(0) => break,
             Ok(read) => &buffer[..read],
             Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
@@ -39,13 +106,13 @@ pub fn spool(
             }
             Err(error) => return Err(unreadable(error)),
         };
-        compressed |= size == 0 && Codec::of_bytes(bytes).is_some();
+        is_binary |= size == 0 && (Codec::of_bytes(bytes).is_some() || bytes.starts_with(b"PAR1"));
         line_length = match memchr::memrchr(b'\n', bytes) {
             Some(last) => bytes.len() - last - 1,
             None => line_length + bytes.len(),
         };
         lines += count_lines(bytes);
-        if line_length > longest_line && !compressed {
+        if line_length > longest_line && !is_binary {
             let place = format!("{}, line {}", input.name, lines + 1);
             return Err(Error::LineTooLong { place, limit: longest_line });
         }
@@ -64,11 +131,4 @@ fn open(path: &Path) -> io::Result<File> {
     // A blocking open would wait for the pipe's writer, deaf to cancellation.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-}
-
-fn read_or_time_out(pipe: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
-    match poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&CANCEL_CHECK))? {
-        0 => Err(ErrorKind::WouldBlock.into()),
-        _ => pipe.read(buffer),
-    }
 }

@@ -16,7 +16,7 @@ use crate::frontier::{Claims, CutPoint, Frontier};
 use crate::job::BuiltJob;
 use crate::meter::{KeyTimes, Meter};
 use crate::plan::{Destination, StageInput};
-use crate::work::{Shuffle, Work, open_splits};
+use crate::work::{NextCut, Shuffle, Work, open_splits};
 use crate::{Error, Result, counters, panics};
 
 /// An attempt as data. With its job's [`crate::job::JobSpec`], any process can run it.
@@ -91,6 +91,8 @@ pub(crate) struct Tally {
     /// The end of what its programs wrote to standard error.
     pub stderr: String,
     pub key_times: KeyTimes,
+    /// Each file for malformed rows, and the staged file with the attempt's share of it, if any.
+    pub set_aside: Vec<(OsString, Option<OsString>)>,
 }
 
 impl Tally {
@@ -183,11 +185,11 @@ impl<'a> Attempt<'a> {
     }
 
     /// The input of a map task.
-    pub fn open_splits(&self) -> (&[Split], Claims<'_>) {
+    pub fn open_splits(&self, next_cut: NextCut) -> (&[Split], Claims<'_>) {
         let Work::Splits(splits) = &self.assignment.work else {
             unreachable!("a stage that reads files is planned as splits")
         };
-        (splits, open_splits(splits, self.frontier, &self.workspace))
+        (splits, open_splits(splits, next_cut, self.frontier, &self.workspace))
     }
 
     /// The input of a reduce task.
@@ -271,8 +273,8 @@ impl<'a> Attempt<'a> {
     pub fn create_part(&self) -> Result<PartWriter> {
         let is_text = !matches!(self.job.plan.destination, Destination::Caller(_));
         let codec = self.job.spec.options.compress.filter(|_| is_text);
-        let path = path_of(self.assignment.attempt, self.assignment.staging.as_ref());
-        let mut part = PartWriter::create(path, codec, self.workspace.budget.io_block())?;
+        let mut part =
+            PartWriter::create(self.staged_path(), codec, self.workspace.budget.io_block())?;
         part.is_uncached =
             self.runs().iter().any(|run| matches!(run, Run::File(file) if file.is_uncached));
         Ok(part)
@@ -280,7 +282,16 @@ impl<'a> Attempt<'a> {
 
     pub fn finish_part(&self, part: PartWriter, records: u64) -> Result<()> {
         self.tally.borrow_mut().records_written += records;
-        let is_kept = matches!(self.job.plan.destination, Destination::Folder(_));
-        Ok(part.finish(is_kept && !self.job.spec.options.no_sync)?)
+        Ok(part.finish(self.job.must_sync())?)
+    }
+
+    /// Where its output goes, until the job publishes it.
+    pub fn staged_path(&self) -> PathBuf {
+        path_of(self.assignment.attempt, self.assignment.staging.as_ref())
+    }
+
+    #[cfg(feature = "formats")]
+    pub fn job(&self) -> &BuiltJob {
+        self.job
     }
 }

@@ -79,7 +79,33 @@ impl From<trimtab_shuffle::Error> for Error {
     }
 }
 
+#[cfg(feature = "formats")]
+impl From<trimtab_formats::Error> for Error {
+    fn from(error: trimtab_formats::Error) -> Error {
+        use trimtab_formats::Error as Theirs;
+        match error {
+            Theirs::Io(error) => error.into(),
+            Theirs::Options(why) => Error::Usage(why),
+            Theirs::At(place, why) => Error::At(place, Error::Record(why).into()),
+            Theirs::Batch(why) => Error::Record(why),
+            Theirs::Row(row, why) => Error::Record(why).in_row(row),
+        }
+    }
+}
+
 impl Error {
+    /// Says that the error is about the row with this index in the batch that the step was given.
+    /// If a reader gave that batch, the job's message then names the row's file and line.
+    #[cold]
+    #[must_use]
+    pub fn in_row(self, row: usize) -> Error {
+        match self {
+            Error::InBlock(_, error) => Error::InBlock(row as u64, error),
+            error if error.wants_place() => Error::InBlock(row as u64, error.into()),
+            error => error,
+        }
+    }
+
     /// Takes a user's error with the whole chain of its causes.
     #[cold]
     pub(crate) fn user(error: Box<dyn std::error::Error + Send + Sync>) -> Error {

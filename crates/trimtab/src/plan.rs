@@ -4,10 +4,12 @@ use std::any::TypeId;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use trimtab_io::Part;
 use trimtab_plan::{Chopping, Histogram, Placement, StageId};
-use trimtab_shuffle::{Layout, Planned, Run};
+use trimtab_shuffle::{Budget, Layout, Planned, Run};
 
 use crate::attempt::Attempt;
+use crate::job::BuiltJob;
 use crate::{Error, Result};
 
 /// A complete job, from input to output. Nothing has been read yet.
@@ -161,9 +163,30 @@ pub(crate) enum Destination {
     StandardOutput,
     /// Back to the caller, as records of this type.
     Caller(TypeId),
+    /// To a folder or to standard output, once the tasks' files have been made into parts.
+    #[cfg_attr(not(feature = "formats"), expect(dead_code))]
+    Arranged(Box<Destination>, Box<Arrange>),
+}
+
+pub(crate) type Arrange = dyn Fn(&[PathBuf], &BuiltJob, Budget) -> Result<Vec<Part>> + Send + Sync;
+
+impl BuiltJob {
+    /// Whether its parts must be on the disk before they are published.
+    pub fn must_sync(&self) -> bool {
+        matches!(self.plan.destination.place(), Destination::Folder(_))
+            && !self.spec.options.no_sync
+    }
 }
 
 impl Destination {
+    /// Where the parts go, however they are made.
+    pub fn place(&self) -> &Destination {
+        match self {
+            Destination::Arranged(place, _) => place,
+            place => place,
+        }
+    }
+
     pub fn of_path(path: PathBuf) -> Destination {
         if path.as_os_str() == "-" {
             Destination::StandardOutput

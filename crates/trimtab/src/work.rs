@@ -48,25 +48,30 @@ pub(crate) fn units(split: &Split) -> u64 {
     split.size().max(1)
 }
 
+/// The first place where a split can be cut, this many bytes into it or later.
+pub(crate) type NextCut = fn(&Split, u64) -> Option<u64>;
+
 pub(crate) fn open_splits<'a>(
     splits: &Arc<[Split]>,
+    next_cut: NextCut,
     frontier: &'a Frontier,
     workspace: &'a Workspace,
 ) -> Claims<'a> {
     let (total, splits) = (splits.iter().map(units).sum(), splits.clone());
     frontier.open(total, BATCH_BYTES, workspace, move |allowed, wanted| {
-        let from = |unit| next_line(&splits, unit).filter(|(at, _)| allowed.contains(at));
+        let from =
+            |unit| next_start(&splits, next_cut, unit).filter(|(at, _)| allowed.contains(at));
         from(wanted).or_else(|| from(allowed.start))
     })
 }
 
 /// The first place, from `unit` on, where a task could start.
-fn next_line(splits: &[Split], unit: u64) -> Option<(u64, CutPoint)> {
+fn next_start(splits: &[Split], next_cut: NextCut, unit: u64) -> Option<(u64, CutPoint)> {
     let mut base = 0;
     for (index, split) in splits.iter().enumerate() {
         let into = unit.saturating_sub(base);
         if into < units(split)
-            && let Some(offset) = split.next_line(into)
+            && let Some(offset) = next_cut(split, into)
         {
             return Some((base + offset, CutPoint::InSplit { index, offset }));
         }

@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::time::{Instant, SystemTime};
 
 use trimtab_io::{
-    InputFile, Output, REPORT_FOLDER, Scratch, check_output, list_inputs, plan_splits, resolve,
-    spool,
+    InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs,
+    plan_splits, resolve, spool,
 };
 use trimtab_plan::JobId;
 use trimtab_shuffle::Budget;
@@ -41,7 +41,7 @@ impl Driver {
         };
         let listed = plan.stages.iter().map(|stage| list(&stage.input));
         let mut inputs = listed.collect::<trimtab_io::Result<Vec<_>>>()?;
-        let output = match &plan.destination {
+        let output = match plan.destination.place() {
             Destination::Folder(path) => Some(self.stage_output(path, &inputs)?),
             _ => None,
         };
@@ -53,28 +53,36 @@ impl Driver {
         }
 
         let staging = output.as_ref().map_or(&own_scratch, Output::staging);
-        let (parts, mut summary) = self.run_stages(&inputs, staging.path(), started)?;
+        let (staged, mut summary) = self.run_stages(&inputs, staging.path(), started)?;
+        let parts = match &plan.destination {
+            Destination::Arranged(_, arrange) => arrange(&staged, &self.job, self.budget)?,
+            _ => staged.into_iter().map(|file| Part::plain(file, options.compress)).collect(),
+        };
         if self.status.cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
-        match (&plan.destination, output) {
+        for (path, shares) in &summary.set_aside {
+            fill_file(path, options.overwrite, |file| copy_files(shares, file))?;
+        }
+        let files = parts.iter().map(|part| &part.staged);
+        match (plan.destination.place(), output) {
             (Destination::Folder(path), Some(output)) => {
                 let folder = output.staging().path().join(REPORT_FOLDER);
                 if let Err(error) = summary.report.save(&folder) {
                     let _ = std::fs::remove_dir_all(folder);
                     summary.warnings.push(error.to_string());
                 }
-                output.publish(&parts, options.compress, !options.no_sync)?;
+                output.publish(&parts, !options.no_sync)?;
                 summary.output = Some(path.clone());
             }
             (Destination::Caller(record_type), _) => {
                 let bytes = &mut summary.collected.insert((*record_type, Vec::new())).1;
-                copy_parts(&parts, bytes).map_err(|cause| Error::System("collect", cause))?;
+                copy_files(files, bytes).map_err(|cause| Error::System("collect", cause))?;
                 if *record_type == std::any::TypeId::of::<crate::dataset::Piece>() {
                     summary.persisted = Some(crate::Persisted::new(own_scratch, bytes)?);
                 }
             }
-            _ => match copy_parts(&parts, &mut io::stdout().lock()) {
+            _ => match copy_files(files, &mut io::stdout().lock()) {
                 // Whoever reads, such as `head`, has all that it wants.
                 Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {}
                 copied => {
@@ -162,7 +170,10 @@ impl Driver {
     }
 }
 
-fn copy_parts(parts: &[PathBuf], to: &mut impl Write) -> io::Result<()> {
-    parts.iter().try_for_each(|part| io::copy(&mut File::open(part)?, to).map(drop))?;
+fn copy_files<'a>(
+    files: impl IntoIterator<Item = &'a PathBuf>,
+    to: &mut impl Write,
+) -> io::Result<()> {
+    files.into_iter().try_for_each(|file| io::copy(&mut File::open(file)?, to).map(drop))?;
     to.flush()
 }

@@ -41,6 +41,8 @@ pub struct Summary {
     pub report: crate::Report,
     /// What went wrong without failing the job.
     pub warnings: Vec<String>,
+    /// The staged files that make up each file for malformed rows.
+    pub(super) set_aside: BTreeMap<PathBuf, Vec<PathBuf>>,
     pub(super) collected: Option<(TypeId, Vec<u8>)>,
     pub(super) persisted: Option<crate::Persisted>,
 }
@@ -69,6 +71,9 @@ impl Summary {
         for (name, count) in &tally.counters {
             let sum = self.counters.entry(name.clone()).or_default();
             *sum = sum.saturating_add(*count);
+        }
+        for (path, share) in &tally.set_aside {
+            self.set_aside.entry(path.into()).or_default().extend(share.iter().map(PathBuf::from));
         }
         if !tally.stderr.is_empty() {
             self.stderr.clone_from(&tally.stderr);

@@ -13,7 +13,7 @@ use crate::work::Shuffle;
 const BATCH: usize = 128;
 
 /// A blank line is no row, so it is not held to having the columns that a job names.
-const BLANK_LINES: &str = "blank lines skipped";
+pub(crate) const BLANK_LINES: &str = "blank lines skipped";
 
 /// Calls `each` with the lines of a block, but counts and skips blank ones if `skip_blank`.
 #[inline]

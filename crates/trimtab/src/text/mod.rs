@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use trimtab_io::{LineBuffer, SplitReader, count_lines};
+use trimtab_io::{LineBuffer, Split, SplitReader, count_lines};
 use trimtab_plan::Placement;
 
 use crate::attempt::Attempt;
@@ -23,6 +23,8 @@ use crate::work::units;
 use crate::{BStr, Dataset, Error, Grouped, Plan, Result, panics};
 pub use columns::Columns;
 pub use grouped::{Contract, GroupedText, TextGrouping};
+#[cfg(feature = "formats")]
+pub(crate) use keying::BLANK_LINES;
 pub use scan::{fields, parse, words};
 
 /// A lazy sequence of lines. It is what `trimtab run` is made of.
@@ -37,7 +39,7 @@ pub use scan::{fields, parse, words};
 #[must_use = "text does nothing until it is written"]
 pub struct Text {
     /// Each holds one or more whole lines, with their newlines.
-    blocks: Dataset<[u8]>,
+    pub(crate) blocks: Dataset<[u8]>,
 }
 
 impl Text {
@@ -132,7 +134,7 @@ fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
     let workspace = &attempt.workspace;
     let mut buffer = LineBuffer::new(workspace.budget.io_block(), workspace.budget.record_limit());
     let growing = &mut |held| workspace.make_room_for(held);
-    let (splits, mut claims) = attempt.open_splits();
+    let (splits, mut claims) = attempt.open_splits(Split::next_line);
     let mut base = 0;
     for (index, split) in splits.iter().enumerate() {
         if !claims.covers(base)? {

@@ -4,46 +4,20 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use bstr::{BStr, ByteSlice};
+use trimtab_io::scan::{self, positions};
 use trimtab_shuffle::bytes::short_bytes;
 use wide::u8x16;
 
 use crate::error::excerpt;
 use crate::{Error, Result};
 
-/// One bit for each of up to 64 bytes, set where `test` holds. Missing bytes are never set.
+/// Many lines are shorter than a lane, and a call to copy them would cost more than the scan.
 #[inline(always)]
 fn matches(bytes: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let lane = |at: usize| {
-        let lane: [u8; 16] = bytes[at..at + 16].try_into().expect("the range has 16 bytes");
-        u64::from(test(u8x16::from_array(lane)).to_bitmask()) << at
-    };
-    if bytes.len() >= 64 {
-        lane(0) | lane(16) | lane(32) | lane(48)
-    } else if let Some(last) = bytes.len().checked_sub(16) {
-        // Lanes that would pass the end overlap instead.
-        lane(0) | lane(last.min(16)) | lane(last.min(32)) | lane(last)
-    } else {
-        let padded = short_bytes(bytes).to_le_bytes();
-        u64::from(test(u8x16::from_array(padded)).to_bitmask()) & !(u64::MAX << bytes.len())
+    match bytes.len() {
+        16.. => scan::matches(bytes, test),
+        length => scan::padded_matches(short_bytes(bytes).to_le_bytes(), length, test),
     }
-}
-
-/// The positions of the set bits in what `bits` makes of the bytes from each multiple of 64.
-#[inline(always)]
-fn positions(bytes: &[u8], mut bits: impl FnMut(&[u8]) -> u64) -> impl Iterator<Item = usize> {
-    let (mut base, mut pending) = (0, bits(bytes));
-    std::iter::from_fn(
-        #[inline(always)]
-        move || {
-            while pending == 0 {
-                base += 64;
-                pending = bits(bytes.get(base..)?);
-            }
-            let position = base + pending.trailing_zeros() as usize;
-            pending &= pending - 1;
-            Some(position)
-        },
-    )
 }
 
 #[inline(always)]

@@ -1,0 +1,201 @@
+//! Text into typed columns. Every format gathers text first, so all parse alike.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray, StringArray, new_null_array};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_cast::cast;
+use arrow_schema::{DataType, Field, TimeUnit};
+use serde::de::IgnoredAny;
+
+use crate::error::excerpt;
+use crate::types::UTC;
+use crate::{Result, is_json};
+
+/// The first thing wrong with each bad row of a batch.
+#[derive(Default)]
+pub(crate) struct Faults(pub BTreeMap<usize, String>);
+
+impl Faults {
+    #[cold]
+    pub fn add(&mut self, row: usize, why: String) {
+        self.0.entry(row).or_insert(why);
+    }
+
+    /// Fails with the first, if there is one.
+    pub fn check(mut self) -> Result<()> {
+        self.0.pop_first().map_or(Ok(()), |(row, why)| Err(crate::Error::Row(row, why)))
+    }
+}
+
+/// A column of text being gathered. It stays under 2 GiB, since a row is at most half of that.
+pub(crate) struct Cells {
+    /// A cell's bytes are appended here, and then [`Cells::end`] is called.
+    pub bytes: Vec<u8>,
+    ends: Vec<i32>,
+    nulls: NullBufferBuilder,
+}
+
+impl Default for Cells {
+    fn default() -> Cells {
+        Cells { bytes: Vec::new(), ends: vec![0], nulls: NullBufferBuilder::new(0) }
+    }
+}
+
+impl Cells {
+    #[inline(always)]
+    pub fn end(&mut self) {
+        self.ends.push(self.bytes.len() as i32);
+        self.nulls.append_non_null();
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, cell: &[u8]) {
+        self.bytes.extend_from_slice(cell);
+        self.end();
+    }
+
+    pub fn push_null(&mut self) {
+        self.ends.push(self.bytes.len() as i32);
+        self.nulls.append_null();
+    }
+
+    /// Takes the cells so far. One that is not UTF-8 is a fault.
+    pub fn take_text(&mut self, name: &str, faults: &mut Faults) -> StringArray {
+        let Cells { bytes, ends, mut nulls } = std::mem::take(self);
+        self.bytes.reserve(bytes.len().min(1 << 20));
+        self.ends.reserve(ends.len());
+        let cells = BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), nulls.finish());
+        as_text(&cells, name, faults)
+    }
+
+    /// Takes the cells so far, as the field's type.
+    pub fn take(&mut self, field: &Field, faults: &mut Faults) -> Result<ArrayRef> {
+        parse(self.take_text(field.name(), faults), field, faults)
+    }
+}
+
+pub(crate) fn as_text(cells: &BinaryArray, name: &str, faults: &mut Faults) -> StringArray {
+    StringArray::try_from_binary(cells.clone()).unwrap_or_else(|_| {
+        let mut text = |row, cell| {
+            let why = || {
+                let remedy = "name the file's encoding, such as --encoding windows-1252";
+                format!("column {name:?} is {}, which is not UTF-8; {remedy}", excerpt(cell))
+            };
+            str::from_utf8(cell).map_err(|_| faults.add(row, why())).ok()
+        };
+        cells.iter().enumerate().map(|(row, cell)| text(row, cell?)).collect()
+    })
+}
+
+/// Reads text as a field's type, and never rounds it to fit, unless that type is a float.
+/// A blank cell is null, except in text.
+pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Result<ArrayRef> {
+    let data_type = field.data_type();
+    if data_type == &DataType::Utf8 && !is_json(field) {
+        return Ok(Arc::new(text));
+    }
+    let text = trimmed(text);
+    let parsed = match data_type {
+        DataType::Utf8 => Arc::new(text.clone()),
+        DataType::Null => new_null_array(data_type, text.len()),
+        DataType::Timestamp(unit, Some(_)) => {
+            cast(&cast(&text, &DataType::Timestamp(*unit, Some(UTC.into())))?, data_type)?
+        }
+        _ => cast(&text, data_type)?,
+    };
+    let nulls = parsed.logical_nulls();
+    let is_unchecked = data_type.is_integer() || data_type.is_floating();
+    if is_unchecked && parsed.null_count() == text.null_count() {
+        return Ok(parsed);
+    }
+    for (row, cell) in text.iter().enumerate() {
+        let Some(cell) = cell else { continue };
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) || !is_exact(cell, data_type) {
+            let (name, cell, wanted) = (field.name(), excerpt(cell), describe(data_type));
+            faults.add(row, format!("column {name:?} is {cell}, which is not {wanted}"));
+        }
+    }
+    Ok(parsed)
+}
+
+fn trimmed(text: StringArray) -> StringArray {
+    let is_trim = |cell: &str| !cell.is_empty() && cell.trim_ascii().len() == cell.len();
+    if text.iter().flatten().all(is_trim) {
+        return text;
+    }
+    text.iter().map(|cell| Some(cell?.trim_ascii()).filter(|cell| !cell.is_empty())).collect()
+}
+
+/// Whether nothing of a cell that Arrow accepts is lost.
+fn is_exact(cell: &str, data_type: &DataType) -> bool {
+    let decimals = |cell: &str| {
+        let fraction = cell.split_once('.').map_or("", |(_, fraction)| fraction);
+        let digits = fraction.bytes().take_while(u8::is_ascii_digit).count();
+        fraction[..digits].trim_end_matches('0').len() as i64
+    };
+    let time = cell.get(11..).unwrap_or_default();
+    match data_type {
+        DataType::Utf8 => serde_json::from_str::<IgnoredAny>(cell).is_ok(),
+        DataType::Date32 => {
+            time.bytes().all(|byte| b"0:.".contains(&byte)) || cell.starts_with(['+', '-'])
+        }
+        DataType::Timestamp(unit, zone) => {
+            let has_zone = time.bytes().any(|byte| !b"0123456789:.".contains(&byte));
+            let most = match unit {
+                TimeUnit::Second => 0,
+                TimeUnit::Millisecond => 3,
+                TimeUnit::Microsecond => 6,
+                TimeUnit::Nanosecond => 9,
+            };
+            decimals(cell) <= most && (zone.is_some() || !has_zone)
+        }
+        DataType::Decimal128(_, scale) => {
+            let power = cell.split_once(['e', 'E']).and_then(|(_, power)| power.parse().ok());
+            decimals(cell) <= i64::from(*scale).saturating_add(power.unwrap_or(0))
+        }
+        _ => true,
+    }
+}
+
+fn describe(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Utf8 => "JSON".into(),
+        DataType::Int64 => "an integer of 64 bits".into(),
+        DataType::Float64 => "a number, such as 1234.5".into(),
+        DataType::Boolean => "true or false".into(),
+        DataType::Date32 => "a date, such as 2027-01-31".into(),
+        DataType::Timestamp(TimeUnit::Microsecond, None) => {
+            "a timestamp such as 2027-01-31 08:00:00.123456; timestamptz takes one with a zone"
+                .into()
+        }
+        DataType::Timestamp(TimeUnit::Microsecond, Some(_)) => {
+            "a timestamp such as 2027-01-31T08:00:00.123456+01:00".into()
+        }
+        DataType::Decimal128(precision, scale) => {
+            format!("a decimal of at most {precision} digits, {scale} of them after the point")
+        }
+        other => format!("of type {other}"),
+    }
+}
+
+/// Reads any column as a declared type, by way of its text.
+pub(crate) fn retype(
+    array: &ArrayRef,
+    from: &Field,
+    to: &Field,
+    faults: &mut Faults,
+) -> Result<ArrayRef> {
+    if is_json(to) {
+        return Ok(Arc::new(crate::to_json(array, from)?));
+    } else if array.data_type() == to.data_type() && !is_json(from) {
+        return Ok(array.clone());
+    }
+    let text = match array.as_binary_opt() {
+        Some(bytes) => as_text(bytes, to.name(), faults),
+        None => crate::to_text(array, from)?,
+    };
+    parse(text, to, faults)
+}

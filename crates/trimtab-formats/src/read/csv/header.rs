@@ -1,0 +1,191 @@
+//! Makes sense of the top of a CSV file: its delimiter, any title, and its header.
+
+use super::scan::{Dialect, is_blank, scanner};
+use crate::error::{excerpt, listed};
+use crate::options::delimiter_byte;
+use crate::read::window::Window;
+use crate::{Error, Format, ReadOptions, Result};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+/// How many rows are looked at.
+const SAMPLE: usize = 30;
+
+pub(in crate::read) struct Header {
+    pub dialect: Dialect,
+    /// All differ.
+    pub names: Vec<String>,
+    /// Names that the file has more than once. All but the first have their position appended.
+    pub repeated: Vec<String>,
+}
+
+/// One of the first rows that are not blank.
+struct Sampled {
+    fields: Vec<Vec<u8>>,
+    is_flawed: bool,
+    /// The lines before it, and the lines and bytes up to its end.
+    lines_before: u64,
+    lines: u64,
+    end: usize,
+}
+
+impl Sampled {
+    fn filled(&self) -> usize {
+        self.fields.iter().filter(|field| !field.is_empty()).count()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field == name.trim_ascii().as_bytes())
+    }
+}
+
+fn sample(text: &[u8], dialect: Dialect) -> Vec<Sampled> {
+    let (mut scanner, mut fields, mut rows) = (scanner(text, dialect), Vec::new(), Vec::new());
+    let (mut start, mut lines) = (0, 0);
+    while rows.len() < SAMPLE
+        && let Some(row) = scanner.next(&mut fields)
+    {
+        let lines_before = lines;
+        lines += row.inner_line_breaks + 1;
+        if !is_blank(&text[std::mem::replace(&mut start, row.end)..row.end], dialect) {
+            let fields = fields.iter().map(|field| {
+                let mut bytes = Vec::new();
+                field.append(text, &mut bytes);
+                bytes.trim_ascii().to_vec()
+            });
+            let (fields, is_flawed) = (fields.collect(), row.has_text_after_quote);
+            rows.push(Sampled { fields, is_flawed, lines_before, lines, end: row.end });
+        }
+    }
+    rows
+}
+
+/// One way to read the top of a file.
+struct Reading {
+    dialect: Dialect,
+    rows: Vec<Sampled>,
+    /// The row with the names, or the first of a file that has none.
+    top: usize,
+    has_names: bool,
+}
+
+impl Reading {
+    /// A title is passed over only if the names asked for leave no doubt that it is one.
+    fn new(text: &[u8], dialect: Dialect, wanted: &[&str]) -> Reading {
+        let rows = sample(text, dialect);
+        let named = rows.iter().position(|row| wanted.iter().all(|name| row.has(name)));
+        let top = named
+            .filter(|&top| rows[..top].iter().all(|title| title.filled() < rows[top].filled()));
+        Reading { dialect, top: top.unwrap_or(0), has_names: top.is_some(), rows }
+    }
+
+    fn width(&self) -> usize {
+        self.rows.get(self.top).map_or(0, |row| row.fields.len())
+    }
+
+    /// The greatest is the reading to go by.
+    fn merit(&self) -> (bool, bool, bool) {
+        let fits = |row: &&Sampled| row.fields.len() == self.width() && !row.is_flawed;
+        let rows = &self.rows[self.top..];
+        (self.has_names, self.width() > 1, 2 * rows.iter().filter(fits).count() > rows.len())
+    }
+
+    /// The row that looks like the header, if the first looks like a title.
+    fn below_title(&self) -> Option<&Sampled> {
+        let (first, last) = (self.rows.first()?, self.rows.last()?);
+        let is_like_last = |row: &Sampled| row.fields.len() == last.fields.len();
+        let is_title = match is_like_last(first) {
+            true => first.filled() == 1 && !first.fields[0].is_empty() && first.fields.len() > 1,
+            false => {
+                self.rows.len() > 2
+                    && self.rows[1..].iter().all(|row| row.fields.len() != first.fields.len())
+            }
+        };
+        let header =
+            self.rows[1..].iter().find(|row| is_like_last(row) && row.filled() > first.filled());
+        header.filter(|_| is_title)
+    }
+}
+
+/// Consumes all that is above the first row of data. `None` if the file has nothing in it.
+/// `wanted` are names that the header is known to have.
+pub(in crate::read) fn read_header(
+    window: &mut Window,
+    format: Format,
+    options: &ReadOptions,
+    wanted: &[&str],
+) -> Result<Option<Header>> {
+    let tab = (format == Format::Tsv).then_some(b'\t');
+    let mut given = options.delimiter.map(delimiter_byte).transpose()?.or(tab);
+    // Excel's own way to name the delimiter.
+    if let [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] = *window.unread() {
+        given = given.or(delimiter_byte(delimiter.into()).ok());
+        window.skip_lines(1)?;
+    }
+    let is_named = options.has_header() && options.names.is_none();
+    let wanted = if is_named { wanted } else { &[] };
+    let delimiters = given.map_or(DELIMITERS.to_vec(), |given| vec![given]);
+    let readings = loop {
+        let dialect = |&delimiter: &u8| Dialect { delimiter, quoting: options.quoting };
+        let read = |dialect| Reading::new(window.unread(), dialect, wanted);
+        let readings: Vec<_> = delimiters.iter().map(dialect).map(read).collect();
+        if readings[0].rows.len() > 1 || !window.grow(&mut |_| {})? {
+            break readings;
+        }
+    };
+    let place = |lines| window.place(window.lines + lines);
+    let best =
+        readings.iter().rev().max_by_key(|reading| reading.merit()).expect("there is a delimiter");
+    let Some(top) = best.rows.get(best.top) else {
+        return match is_blank(window.unread(), best.dialect) {
+            true => Ok(None),
+            false => Err(Error::at(place(0), super::UNCLOSED)),
+        };
+    };
+    let refuse = |why: String| Err(Error::at(place(top.lines_before), why));
+    let rivals =
+        readings.iter().filter(|reading| reading.merit() == best.merit() && best.width() > 1);
+    if let [_, _, ..] = rivals.clone().collect::<Vec<_>>()[..] {
+        let rivals = listed(rivals.map(|reading| [reading.dialect.delimiter]));
+        return refuse(format!("the delimiter could be any of {rivals}; name it with --delimiter"));
+    }
+    let is_in_doubt = is_named && options.skip_rows == 0 && (wanted.is_empty() || !best.has_names);
+    let mut suspects =
+        readings.iter().filter(|reading| best.width() == 1 || reading.merit() == best.merit());
+    if is_in_doubt && let Some(header) = suspects.find_map(Reading::below_title) {
+        let (title, skip) = (excerpt(&top.fields[0]), window.lines + header.lines_before);
+        return refuse(format!(
+            "{title} looks like a title, since the rows below have more fields. Pass over it with \
+             --skip-rows {skip}; if it is the header, give --names and --header"
+        ));
+    }
+    let names = match &options.names {
+        Some(names) => Ok(names.clone()),
+        None if !is_named => Ok(vec![String::new(); top.fields.len()]),
+        None if top.is_flawed => return refuse(super::TEXT_AFTER_QUOTE.into()),
+        None => top.fields.iter().cloned().map(String::from_utf8).collect(),
+    };
+    let Some(names) = names.ok().filter(|names| !names.concat().contains('\0')) else {
+        let remedy = "name the file's encoding, such as --encoding windows-1252 or utf-16";
+        return refuse(format!("the header is not UTF-8 text; {remedy}"));
+    };
+    if options.has_header() {
+        window.consume(top.end, top.lines);
+    }
+    Ok(Some(Header::new(best.dialect, names)))
+}
+
+impl Header {
+    fn new(dialect: Dialect, mut names: Vec<String>) -> Header {
+        let (mut seen, mut repeated) = (std::collections::HashSet::new(), Vec::new());
+        for (position, name) in (1..).zip(&mut names) {
+            if name.is_empty() {
+                *name = format!("column{position}");
+            }
+            while !seen.insert(name.clone()) {
+                repeated.push(name.clone());
+                *name = format!("{name}_{position}");
+            }
+        }
+        Header { dialect, names, repeated }
+    }
+}

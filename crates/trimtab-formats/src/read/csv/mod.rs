@@ -1,0 +1,77 @@
+//! CSV and TSV.
+
+mod boundary;
+mod header;
+mod scan;
+
+use super::text::{Gathered, Parser};
+use crate::error::excerpt;
+pub(super) use boundary::first_row;
+pub(super) use header::read_header;
+pub(super) use scan::Dialect;
+use scan::{LONGEST_QUOTED, is_blank, scanner};
+
+const UNCLOSED: &str = "a quote is never closed; if quotes are plain text here, give --no-quotes";
+const TEXT_AFTER_QUOTE: &str = "text follows a closing quote. A quote within quotes must be doubled; \
+    if quotes are plain text here, give --no-quotes";
+
+pub(super) struct CsvParser {
+    pub dialect: Dialect,
+    /// How many fields a row has.
+    pub width: usize,
+    /// The field of each column that is read.
+    pub picks: Vec<usize>,
+}
+
+impl Parser for CsvParser {
+    fn parse(
+        &mut self,
+        text: &[u8],
+        until: usize,
+        is_last: bool,
+        rows: &mut Gathered,
+    ) -> Result<(), String> {
+        let too_long = || {
+            Err(format!(
+                "a quoted field is longer than the limit of {} MiB, or else {UNCLOSED}",
+                LONGEST_QUOTED >> 20
+            ))
+        };
+        let (mut scanner, mut fields) =
+            (scanner(text, self.dialect), Vec::with_capacity(self.width));
+        while rows.bytes < until {
+            let Some(row) = scanner.next(&mut fields) else {
+                match scanner.open_quote {
+                    Some(open) if text.len() - open > LONGEST_QUOTED => return too_long(),
+                    Some(_) if is_last => {
+                        rows.reject(UNCLOSED.into());
+                        rows.end_row(text.len(), trimtab_io::count_lines(&text[rows.bytes..]));
+                    }
+                    _ => {}
+                }
+                break;
+            };
+            let line = &text[rows.bytes..row.end];
+            if row.longest_quoted > LONGEST_QUOTED {
+                return too_long();
+            } else if is_blank(line, self.dialect) {
+                rows.skip_blank(row.end);
+                continue;
+            } else if row.has_text_after_quote {
+                rows.reject(TEXT_AFTER_QUOTE.into());
+            } else if fields.len() != self.width {
+                let (line, found, width) =
+                    (excerpt(line.trim_ascii_end()), fields.len(), self.width);
+                let fields = if found == 1 { "field" } else { "fields" };
+                rows.reject(format!("{line} has {found} {fields}, but should have {width}"));
+            } else {
+                for (&pick, column) in self.picks.iter().zip(&mut rows.columns) {
+                    fields[pick].append(text, &mut column.bytes);
+                    column.end();
+                }
+            }
+            rows.end_row(row.end, row.inner_line_breaks + 1);
+        }
+        Ok(())
+    }
+}

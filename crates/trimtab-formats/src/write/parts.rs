@@ -1,0 +1,261 @@
+//! The files that one task writes. Only one of them is open at a time.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{Schema, SchemaRef};
+use arrow_select::concat::concat_batches;
+use arrow_select::interleave::interleave_record_batch;
+use serde::{Deserialize, Serialize};
+
+use super::file::FileWriter;
+use super::{Resources, Target};
+use crate::conform::batch_of;
+use crate::error::excerpt;
+use crate::partition::{LONGEST_NAME, TYPE_KEY, append_folder};
+use crate::types::Likely;
+use crate::{
+    Column, ColumnType, Error, Format, Result, conform, is_json, schema_to_bytes, to_text,
+};
+
+const BATCH_ROWS: usize = 8 << 10;
+/// Holding more rows back for their partitions makes files that are large enough already.
+const MOST_HELD: usize = 1 << 30;
+
+/// What a task wrote. Its files are named by their index here.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Manifest {
+    pub schemas: Vec<Vec<u8>>,
+    /// The folder in the output, and the index of the schema.
+    pub files: Vec<(String, usize)>,
+}
+
+impl Manifest {
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("manifest")
+    }
+}
+
+/// Writes batches to files in a folder of its own, for [`Target::arrange`].
+///
+/// It starts a new file when the schema has to widen. Rows for partitions are held back until the
+/// memory is full, and then each partition gets a file.
+pub struct PartsWriter<'a> {
+    target: &'a Target,
+    folder: PathBuf,
+    resources: Resources,
+    manifest: Manifest,
+    /// That of the open file, or of the rows held back.
+    schema: Option<SchemaRef>,
+    open: Option<FileWriter>,
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
+    /// For each folder, its rows: which of `held`, and which row of that.
+    partitions: BTreeMap<String, Vec<(usize, usize)>>,
+}
+
+impl<'a> PartsWriter<'a> {
+    pub(super) fn create(
+        target: &'a Target,
+        folder: PathBuf,
+        resources: Resources,
+    ) -> Result<PartsWriter<'a>> {
+        std::fs::create_dir(&folder).map_err(trimtab_io::Error::on("create", &folder))?;
+        let (manifest, schema, open, held, held_bytes, partitions) = Default::default();
+        Ok(PartsWriter {
+            target,
+            folder,
+            resources,
+            manifest,
+            schema,
+            open,
+            held,
+            held_bytes,
+            partitions,
+        })
+    }
+
+    /// Appends rows.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let batch = match &self.target.options.schema {
+            Some(schema) => conform(batch, schema)?,
+            None => batch.clone(),
+        };
+        let partition_by = &self.target.options.partition_by;
+        let stored = stored(&batch, partition_by, self.target.format)?;
+        let stored = self.fit(stored)?;
+        if batch.num_rows() == 0 {
+            return Ok(());
+        } else if partition_by.is_empty() {
+            let file = match self.open.take() {
+                Some(file) => file,
+                None => self.create_file(String::new(), stored.schema_ref())?,
+            };
+            return self.open.insert(file).write(&stored);
+        }
+        self.hold(&batch, stored)?;
+        if self.held_bytes > (self.resources.memory / 2).min(MOST_HELD) {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives the batch the current schema, after widening that if need be.
+    fn fit(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let given = batch.schema_ref();
+        let schema = match &self.schema {
+            Some(schema) if schema == given => return Ok(batch),
+            schema => self.target.widen(schema.as_ref().unwrap_or(given), given)?,
+        };
+        if self.schema.as_ref() != Some(&schema) {
+            self.flush()?;
+            self.manifest.schemas.push(schema_to_bytes(&schema)?);
+        }
+        self.target.conform(&batch, self.schema.insert(schema))
+    }
+
+    fn hold(&mut self, batch: &RecordBatch, stored: RecordBatch) -> Result<()> {
+        let text = |name| {
+            let index = batch.schema_ref().index_of(name)?;
+            Ok((name, to_text(batch.column(index), batch.schema_ref().field(index))?))
+        };
+        let columns = self
+            .target
+            .options
+            .partition_by
+            .iter()
+            .map(|name| text(name))
+            .collect::<Result<Vec<_>>>()?;
+        let mut folder = String::new();
+        for row in 0..batch.num_rows() {
+            folder.clear();
+            for (name, values) in &columns {
+                let start = folder.len();
+                append_folder(name, values.is_valid(row).then(|| values.value(row)), &mut folder);
+                if folder.len() - start > LONGEST_NAME {
+                    let value = excerpt(values.value(row));
+                    return Err(Error::Row(
+                        row,
+                        format!("column {name:?} is {value}, which is too long to name a folder"),
+                    ));
+                }
+                folder.push('/');
+            }
+            let place = (self.held.len(), row);
+            match self.partitions.get_mut(&folder) {
+                Some(rows) => rows.push(place),
+                None => {
+                    self.held_bytes += folder.len() + 128;
+                    self.partitions.insert(folder.clone(), vec![place]);
+                }
+            }
+        }
+        // A slice would keep all of the buffers that it was cut from.
+        let stored = concat_batches(stored.schema_ref(), [&stored, &stored.slice(0, 0)])?;
+        self.held_bytes += stored.get_array_memory_size() + 32 * stored.num_rows();
+        self.held.push(stored);
+        Ok(())
+    }
+
+    fn create_file(&mut self, folder: String, schema: &SchemaRef) -> Result<FileWriter> {
+        let path = self.folder.join(self.manifest.files.len().to_string());
+        self.manifest.files.push((folder, self.manifest.schemas.len() - 1));
+        FileWriter::create(
+            &path,
+            self.target,
+            schema,
+            self.target.parts_have_headers(),
+            self.resources,
+        )
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.open.take().map_or(Ok(()), |file| file.finish(self.resources.sync))?;
+        let held = std::mem::take(&mut self.held);
+        let batches: Vec<_> = held.iter().collect();
+        let rows: usize = held.iter().map(RecordBatch::num_rows).sum();
+        let batch_rows = (rows * self.resources.block
+            / std::mem::take(&mut self.held_bytes).max(1))
+        .clamp(1, BATCH_ROWS);
+        for (folder, rows) in std::mem::take(&mut self.partitions) {
+            let mut file = self.create_file(folder, held[0].schema_ref())?;
+            for rows in rows.chunks(batch_rows) {
+                // The row's index would be taken for one in the batch that came last.
+                file.write(&interleave_record_batch(&batches, rows)?).map_err(
+                    |error| match error {
+                        Error::Row(_, why) => Error::Batch(why),
+                        error => error,
+                    },
+                )?;
+            }
+            file.finish(self.resources.sync)?;
+        }
+        Ok(())
+    }
+
+    /// Completes its files.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        let (path, bytes) = (Manifest::path(&self.folder), serde_json::to_vec(&self.manifest));
+        let bytes = bytes.expect("it holds only strings and numbers");
+        Ok(std::fs::write(&path, bytes).map_err(trimtab_io::Error::on("write", &path))?)
+    }
+}
+
+/// What of a batch goes into files. The types of the columns that name folders go into its metadata.
+pub(super) fn stored(
+    batch: &RecordBatch,
+    partition_by: &[String],
+    format: Format,
+) -> Result<RecordBatch> {
+    let given = batch.schema_ref().fields();
+    let names: Vec<_> = given.iter().map(|field| field.name()).collect();
+    if let Some(index) = (1..names.len()).find(|&index| names[..index].contains(&names[index])) {
+        return Err(Error::Batch(format!("two columns are named {:?}", names[index])));
+    }
+    let mut metadata = arrow_schema::Metadata::default();
+    for name in partition_by {
+        let field = &given[Column::from(&name[..]).find(&names).map_err(Error::Batch)?];
+        if field.data_type().is_primitive() || field.data_type() == &arrow_schema::DataType::Boolean
+        {
+            metadata.insert(format!("{TYPE_KEY}{name}"), field.data_type().to_string());
+        }
+    }
+    let (mut fields, mut columns) = (Vec::new(), Vec::<ArrayRef>::new());
+    for (field, array) in
+        given.iter().zip(batch.columns()).filter(|(field, _)| !partition_by.contains(field.name()))
+    {
+        if format == Format::Parquet && is_json(field) && Likely::of(field) == Some(Likely::Strings)
+        {
+            let is_other = |json: Option<&str>| {
+                json.is_some_and(|json| crate::render::json_string(json).is_none())
+            };
+            if let Some(row) =
+                array.as_string_opt::<i32>().and_then(|json| json.iter().position(is_other))
+            {
+                let (name, json) = (field.name(), excerpt(array.as_string::<i32>().value(row)));
+                return Err(Error::Row(
+                    row,
+                    format!(
+                        "column {name:?} began with strings, but now is the JSON {json}; give it the type text or json with --types"
+                    ),
+                ));
+            }
+            fields.push(Arc::new(ColumnType::Text.field(field.name())));
+            columns.push(Arc::new(to_text(array, field)?));
+        } else {
+            fields.push(field.clone());
+            columns.push(array.clone());
+        }
+    }
+    if fields.is_empty() && !partition_by.is_empty() {
+        return Err(Error::Batch(
+            "all columns name folders, which leaves none for the files".into(),
+        ));
+    }
+    batch_of(&Schema::new(fields).with_metadata(metadata).into(), columns, batch.num_rows())
+}

@@ -1,0 +1,94 @@
+//! The source of rows.
+
+use std::path::PathBuf;
+
+use trimtab_formats::{Batch, Limits, Source};
+use trimtab_io::Split;
+
+use super::aside::Aside;
+use super::{Format, ReadOptions, RecordBatch, Rows};
+use crate::attempt::Attempt;
+use crate::dataset::Sink;
+use crate::text::BLANK_LINES;
+use crate::work::{NextCut, units};
+use crate::{Job, Result};
+
+impl Job {
+    /// The rows of files, folders or patterns. `-` is standard input.
+    ///
+    /// The first build of the job reads the top of the input, to learn its columns.
+    pub fn read_rows(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
+        options: ReadOptions,
+    ) -> Result<Rows> {
+        let inputs: Vec<PathBuf> = inputs.into_iter().map(Into::into).collect();
+        let settled = self.remembered(&format!("rows {inputs:?} {options:?}"), || {
+            Ok(Source::settle(&inputs, &options)?)
+        })?;
+        let (upstream, _) = self.read_text(&inputs).blocks.into_parts();
+        let malformed = options.malformed.clone();
+        let source = Source::new(inputs, options, &settled)?;
+        let (schema, format) = (source.schema().clone(), source.format());
+        let batches = upstream.produce(move |attempt, sink| {
+            let mut aside =
+                malformed.as_deref().map(|path| Aside::new(attempt, path)).transpose()?;
+            read_splits(attempt, &source, aside.as_mut(), sink)?;
+            aside.map_or(Ok(()), Aside::finish)
+        });
+        Ok(Rows { schema, format, batches })
+    }
+}
+
+fn read_splits(
+    attempt: &Attempt,
+    source: &Source,
+    mut aside: Option<&mut Aside>,
+    sink: Sink<RecordBatch>,
+) -> Result<()> {
+    let workspace = &attempt.workspace;
+    let limits =
+        Limits { block: workspace.budget.io_block(), longest_row: workspace.budget.record_limit() };
+    let growing = &mut |held| workspace.make_room_for(held);
+    // A line that is within quotes is a sound cut too: a row is in the split that it starts in.
+    let next_cut: NextCut = match source.format() {
+        Format::Parquet => |_, into| Some(into),
+        _ => Split::next_line,
+    };
+    let (splits, mut claims) = attempt.open_splits(next_cut);
+    let mut base = 0;
+    for split in splits {
+        if !claims.covers(base)? {
+            break;
+        }
+        let mut reader = source.open(split, limits)?;
+        loop {
+            // A refusal needs no action: the reader stops at the cut, and a compressed file has none.
+            claims.covers(base + reader.bytes_done())?;
+            workspace.check_cancelled()?;
+            let Some(Batch { rows, malformed, lines, blank }) =
+                reader.next_batch(claims.granted - base, growing)?
+            else {
+                break;
+            };
+            attempt.tally.borrow_mut().lines_read += lines;
+            if blank > 0 {
+                attempt.tally.borrow_mut().count(BLANK_LINES, blank as i64);
+            }
+            if let Some(aside) = &mut aside {
+                malformed.iter().try_for_each(|row| aside.add(split.name(), row))?;
+            }
+            if rows.num_rows() > 0 {
+                sink(&rows).map_err(|error| match error {
+                    crate::Error::InBlock(..) => error.at(|row| reader.place(row as usize)),
+                    _ if rows.num_rows() == 1 => error.at(|_| reader.place(0)),
+                    _ => error.at(|_| {
+                        format!("{} or the {} rows after it", reader.place(0), rows.num_rows() - 1)
+                    }),
+                })?;
+            }
+        }
+        base += units(split);
+    }
+    Ok(())
+}
