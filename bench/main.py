@@ -7,12 +7,14 @@ from pathlib import Path
 from statistics import median
 
 import ablation
+import compute
 import skew
 from inputs import remove
 from timing import Timing, digest, run
 from workloads import BENCH, WORKLOADS, Command, Workload
 
 OURS, OURS_FLUSHED = "trimtab", "trimtab, flushed"
+TABLES = ablation.TABLES | compute.TABLES
 
 
 def measure(workload: Workload, work: Path) -> dict[str, list[Timing]]:
@@ -67,7 +69,7 @@ def main() -> None:
     names = (
         [workload.name for workload in WORKLOADS]
         + [case.name for case in skew.CASES]
-        + list(ablation.TABLES)
+        + list(TABLES)
     )
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
@@ -88,7 +90,7 @@ def main() -> None:
         print("\n| Case | Seconds | Floor | Seconds ÷ floor | At most |\n|---|--:|--:|--:|--:|")
         for case in cases:
             print(skew.row(case, arguments.work), flush=True)
-    for name, table in ablation.TABLES.items():
+    for name, table in TABLES.items():
         if name in chosen:
             print()
             for line in table(arguments.work):

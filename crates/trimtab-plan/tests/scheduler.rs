@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use proptest::prelude::*;
-use trimtab_plan::scheduler::{Command, Ending, Event, JobShape, Outcome, Scheduler, Weight};
+use trimtab_plan::scheduler::{Command, Ending, Event, JobShape, Outcome, Scheduler, Seat, Weight};
+use trimtab_plan::weighted::Node;
 use trimtab_plan::{AttemptId, JobId, NodeId, StageId, TaskId};
 
 /// Plays the coordinator and the nodes, and checks the scheduler's promises at every command.
@@ -29,7 +30,7 @@ impl World {
 
     fn join(&mut self, node: u32, slots: usize) {
         self.slots.insert(NodeId(node), slots);
-        self.send(Event::NodeJoined { node: NodeId(node), slots });
+        self.send(Event::NodeJoined(Node::new(NodeId(node), format!("n{node}"), slots)));
     }
 
     fn lose(&mut self, lost: NodeId) {
@@ -46,7 +47,7 @@ impl World {
         let previous = |stage: usize| stage.checked_sub(1).map(StageId).into_iter().collect();
         let stage_inputs = (0..stages.len()).map(previous).collect();
         self.costs.insert(JobId(job), stages);
-        let shape = JobShape { stage_inputs, priority, retries, may_speculate: false };
+        let shape = JobShape { stage_inputs, priority, retries, ..JobShape::default() };
         self.send(Event::Submitted { job: JobId(job), shape });
     }
 
@@ -80,12 +81,16 @@ impl World {
     fn obey(&mut self, command: Command) -> Option<Event> {
         match command {
             Command::Plan { job, stage } => {
-                let weight = |&total| Weight { indivisible: 0, total };
+                let weight = |&total| Weight { indivisible: 0, total }.into();
                 let tasks = self.costs[&job][stage.0].iter().map(weight).collect();
                 return Some(Event::Planned { job, stage, tasks, may_steal: false });
             }
             Command::Cut { .. } => panic!("these tasks may not be cut"),
-            Command::Start { attempt, task, node, .. } => {
+            Command::Begun(_) | Command::Recall(_) => panic!("these tasks are not calls"),
+            Command::Reset { job, stage } => {
+                assert!(self.outputs.keys().all(|task| (task.job, task.stage) != (job, stage)))
+            }
+            Command::Start { attempt, task, seat: Seat { node, .. }, .. } => {
                 if let Some(input) = task.stage.0.checked_sub(1) {
                     self.assert_complete(task.job, input);
                 }
@@ -113,6 +118,10 @@ impl World {
         }
         None
     }
+}
+
+fn map_task(index: usize) -> TaskId {
+    TaskId { job: JobId(0), stage: StageId(0), index }
 }
 
 #[test]
@@ -151,7 +160,7 @@ fn a_task_out_of_retries_fails_the_job_and_cancels_its_siblings() {
     world.end(1, Outcome::Failed);
     assert!(world.endings.is_empty());
     world.end(1, Outcome::Failed);
-    assert_eq!(world.endings[&JobId(0)], Ending::Failed(AttemptId(2)));
+    assert_eq!(world.endings[&JobId(0)], Ending::Failed(map_task(1)));
     assert_eq!(world.cancelled, [AttemptId(0)].into());
 }
 
@@ -160,7 +169,7 @@ fn bad_input_is_not_retried() {
     let mut world = World::with_nodes(&[1]);
     world.submit(0, 0, 5, vec![vec![1]]);
     world.end(0, Outcome::FailedForGood);
-    assert_eq!(world.endings[&JobId(0)], Ending::Failed(AttemptId(0)));
+    assert_eq!(world.endings[&JobId(0)], Ending::Failed(map_task(0)));
 }
 
 #[test]
@@ -202,6 +211,7 @@ proptest! {
                 3 if pick < 30 => world.send(Event::Cancelled(JobId(0))),
                 _ if world.running.is_empty() => {}
                 4..7 => world.end(pick % world.running.len(), Outcome::Failed),
+                7 => world.end(pick % world.running.len(), Outcome::Differed),
                 _ => world.end(pick % world.running.len(), Outcome::Succeeded),
             }
         }

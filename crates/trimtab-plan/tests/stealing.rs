@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use trimtab_plan::scheduler::{Command, Event, JobShape, Outcome, Reading, Scheduler, Weight};
+use trimtab_plan::scheduler::{
+    Command, Event, JobShape, Outcome, Reading, Scheduler, Seat, TaskShape,
+};
+use trimtab_plan::weighted::Node;
 use trimtab_plan::{AttemptId, JobId, NodeId};
 
 const TICK: f64 = 0.015;
@@ -53,7 +56,7 @@ impl Cluster {
             ..JobShape::default()
         };
         let mut events = VecDeque::from([
-            Event::NodeJoined { node: NodeId(0), slots: self.slots },
+            Event::NodeJoined(Node::new(NodeId(0), "only", self.slots)),
             Event::Submitted { job: JobId(0), shape },
         ]);
         while now < 1000.0 {
@@ -61,10 +64,10 @@ impl Cluster {
                 for command in scheduler.handle(event, Duration::from_secs_f64(now)) {
                     match command {
                         Command::Plan { job, stage } => {
-                            let tasks = vec![Weight::default(); self.tasks.len()];
+                            let tasks = vec![TaskShape::default(); self.tasks.len()];
                             events.push_back(Event::Planned { job, stage, tasks, may_steal: true });
                         }
-                        Command::Start { attempt, task, slot, .. } => {
+                        Command::Start { attempt, task, seat: Seat { slot, .. }, .. } => {
                             let (task, next) = (task.index, self.tasks[task.index].start);
                             running.insert(
                                 attempt,
@@ -88,6 +91,10 @@ impl Cluster {
                         }
                         Command::Accept { task, .. } => accepted.push(task.index),
                         Command::Discard { .. } => {}
+                        other
+                        @ (Command::Begun(_) | Command::Recall(_) | Command::Reset { .. }) => {
+                            panic!("{other:?}")
+                        }
                         Command::Finish { .. } => {
                             accepted.sort();
                             assert!(accepted.into_iter().eq(0..self.tasks.len()));

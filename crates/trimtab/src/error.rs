@@ -45,6 +45,9 @@ pub enum Error {
         /// Where the job's report was kept: see [`crate::JobOptions::failed_reports`].
         report: Option<std::path::PathBuf>,
     },
+    /// The engine has as many jobs or tasks as its options allow.
+    #[error("the queue is full: {0}")]
+    QueueFull(String),
     /// The job was cancelled.
     #[error("cancelled")]
     Cancelled,

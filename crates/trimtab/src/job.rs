@@ -1,5 +1,6 @@
 //! Jobs by name, and what a job's function has to build with.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -8,16 +9,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::compute::Function;
 use crate::{
     BStr, Counter, Dataset, Error, JobOptions, Plan, Result, SampledPlan, Text, UserResult, panics,
 };
 
 type Builder = dyn Fn(&Job) -> UserResult<Plan> + Send + Sync;
 
-/// The jobs that a program can run. A worker process finds a job's code here by its name.
+/// The jobs and functions that a program can run. A worker process finds their code here by name.
 #[derive(Clone, Default)]
 pub struct Jobs {
     builders: BTreeMap<String, Arc<Builder>>,
+    pub(crate) functions: BTreeMap<String, Function>,
+    /// Compute jobs, each of its own types.
+    pub(crate) recipes: BTreeMap<String, Arc<dyn Any + Send + Sync>>,
 }
 
 /// All that any process needs to build the same plan.

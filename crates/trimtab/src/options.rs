@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
+use trimtab_plan::weighted::Weights;
 use trimtab_shuffle::Budget;
 
 use crate::{Codec, CostModel, Error, Result};
@@ -66,6 +67,18 @@ pub struct EngineOptions {
     /// Where tasks run
     #[arg(long, value_enum, default_value_t, value_name = "KIND", global = true)]
     pub executor: ExecutorKind,
+
+    /// Divide the workers among nodes of these names, all on this machine
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', global = true)]
+    pub local_nodes: Vec<String>,
+
+    /// The most jobs that may be unfinished at once. The default is 4,096.
+    #[arg(skip)]
+    pub max_queued_jobs: Option<NonZeroUsize>,
+
+    /// The most tasks that the unfinished compute jobs may have together. The default is 4,000,000.
+    #[arg(skip)]
+    pub max_queued_tasks: Option<NonZeroUsize>,
 }
 
 /// The settings of one job.
@@ -123,6 +136,22 @@ pub struct JobOptions {
     #[arg(long, value_enum, default_value_t, value_name = "LEVEL", global = true)]
     pub balance: Balance,
 
+    /// What local and remote tasks weigh when they are placed on nodes, such as remote-mapper=300
+    /// [default: local-mapper, remote-mapper, local-reducer and remote-reducer 100,
+    /// prefer-local-reducer-threshold 200]
+    #[arg(
+        long,
+        value_name = "WEIGHTS",
+        default_value = "",
+        hide_default_value = true,
+        global = true
+    )]
+    pub placement: Weights,
+
+    /// The most tasks that read from one outside server at once [default: no limit]
+    #[arg(long, value_name = "N", global = true)]
+    pub reads_per_server: Option<NonZeroUsize>,
+
     /// Among the jobs of one engine, a higher priority gets free slots first.
     #[arg(skip)]
     pub priority: i32,
@@ -143,6 +172,8 @@ impl Default for JobOptions {
             check_contract: false,
             failed_reports: None,
             balance: Balance::default(),
+            placement: Weights::default(),
+            reads_per_server: None,
             priority: 0,
         }
     }
@@ -158,24 +189,41 @@ impl EngineOptions {
         self.scratch.clone().unwrap_or_else(std::env::temp_dir)
     }
 
+    pub(crate) fn max_queued_jobs(&self) -> usize {
+        // Each has a thread.
+        self.max_queued_jobs.map_or(4096, NonZeroUsize::get)
+    }
+
+    pub(crate) fn max_queued_tasks(&self) -> usize {
+        self.max_queued_tasks.map_or(4_000_000, NonZeroUsize::get)
+    }
+
     pub(crate) fn budget(&self) -> Result<Budget> {
+        self.memory_and_slots().and_then(|(memory, slots)| budget_of(memory, slots))
+    }
+
+    pub(crate) fn memory_and_slots(&self) -> Result<(usize, usize)> {
         let unknown = || Error::Usage("cannot tell how much memory there is; give --memory".into());
         let memory = self.memory.or_else(|| Some(available_memory()? / 2)).ok_or_else(unknown)?;
         let workers = self.workers.map(NonZeroUsize::get).unwrap_or_else(|| {
             let processors = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-            processors.min(memory / Budget::LEAST_PER_SLOT).max(1)
+            processors.min(memory / Budget::LEAST_PER_SLOT).max(self.local_nodes.len()).max(1)
         });
-        if workers > MOST_WORKERS {
-            return Err(Error::Usage(format!("--workers can be at most {MOST_WORKERS}")));
-        }
-        Budget::new(memory, workers).ok_or_else(|| {
-            let least = Budget::LEAST_PER_SLOT >> 10;
-            Error::Usage(format!(
-                "--memory is {memory} bytes, but each worker needs at least {least}K; \
-                 give a size with a unit, such as 512M"
-            ))
-        })
+        Ok((memory, workers))
     }
+}
+
+pub(crate) fn budget_of(memory: usize, workers: usize) -> Result<Budget> {
+    if workers > MOST_WORKERS {
+        return Err(Error::Usage(format!("--workers can be at most {MOST_WORKERS}")));
+    }
+    Budget::new(memory, workers).ok_or_else(|| {
+        let least = Budget::LEAST_PER_SLOT >> 10;
+        Error::Usage(format!(
+            "--memory is {memory} bytes, but each worker needs at least {least}K; \
+             give a size with a unit, such as 512M"
+        ))
+    })
 }
 
 /// What the machine has free, or what this process's control group has left if that is less.

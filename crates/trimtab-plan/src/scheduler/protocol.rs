@@ -1,9 +1,13 @@
 //! What the scheduler hears, and what it answers.
 
+use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::affinity::AffinityKey;
+use crate::weighted::{Holder, Node, Weights};
 use crate::{AttemptId, JobId, NodeId, StageId, TaskId};
 
 /// All that the scheduler knows of a job when it is submitted.
@@ -11,15 +15,66 @@ use crate::{AttemptId, JobId, NodeId, StageId, TaskId};
 pub struct JobShape {
     /// For each stage, the earlier stages whose output it reads. The last stage is the result.
     pub stage_inputs: Vec<Vec<StageId>>,
-    /// A free slot goes to the job of highest priority, then to the one that came first.
+    /// A free slot goes to the job of highest priority, then to the one with the lowest id.
     pub priority: i32,
     /// How often a task may fail and be tried again.
     pub retries: u32,
     /// Whether a slow task that cannot be cut may get a second attempt beside the first.
     pub may_speculate: bool,
+    /// Whether its tasks are calls, which leave nothing on their nodes. Calls are not planned onto
+    /// nodes, and short ones are given to a slot many at a time.
+    pub is_calls: bool,
+    /// What the planner takes local and remote tasks to cost.
+    pub weights: Weights,
+    /// A task waits while this many, of any job, are reading from its server.
+    pub reads_per_server: Option<NonZeroUsize>,
 }
 
-/// What the scheduler knows of a task. Heavier tasks start first.
+/// One slot of one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Seat {
+    /// The node.
+    pub node: NodeId,
+    /// Counted from 0 on each node.
+    pub slot: usize,
+}
+
+/// Where a task may run.
+#[derive(Clone, Debug, Default)]
+pub enum Target {
+    /// On any node.
+    #[default]
+    Anywhere,
+    /// On any node, but best where its input is.
+    Near(Vec<Holder>),
+    /// On one of these. The job fails if the task has to start when none is left.
+    OneOf(Arc<[NodeId]>),
+    /// On whichever node is the key's primary when the task starts.
+    Home(AffinityKey),
+}
+
+/// What the scheduler knows of a task.
+#[derive(Clone, Debug, Default)]
+pub struct TaskShape {
+    /// For a stage that reads files, in bytes.
+    pub weight: Weight,
+    /// Added to its job's.
+    pub priority: i32,
+    /// In place of its job's.
+    pub retries: Option<u32>,
+    /// Where it may run.
+    pub target: Target,
+    /// The outside server that it reads from. Such tasks take turns by server, whatever they weigh.
+    pub server: Option<Arc<str>>,
+}
+
+impl From<Weight> for TaskShape {
+    fn from(weight: Weight) -> TaskShape {
+        TaskShape { weight, ..TaskShape::default() }
+    }
+}
+
+/// What a task costs. Heavier tasks start first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Weight {
     /// The cost of its largest piece that cannot be cut. It counts first, since the rest can be stolen.
@@ -44,6 +99,10 @@ pub struct Reading {
 pub enum Outcome {
     /// Its output is complete, on its node.
     Succeeded,
+    /// So is this one's, but it may differ from the lost output that it replaces.
+    Differed,
+    /// Its slot never began it.
+    Returned,
     /// It failed, and another attempt might not.
     Failed,
     /// It failed as every attempt would.
@@ -55,13 +114,13 @@ pub enum Outcome {
 #[allow(missing_docs, reason = "the fields are identifiers")]
 pub enum Event {
     /// A node offers its slots.
-    NodeJoined { node: NodeId, slots: usize },
+    NodeJoined(Node),
     /// A node is gone, with its attempts and the shuffle output that it kept.
     NodeLost(NodeId),
     /// A new job.
     Submitted { job: JobId, shape: JobShape },
     /// The answer to [`Command::Plan`]: the stage's tasks, and whether they may be cut.
-    Planned { job: JobId, stage: StageId, tasks: Vec<Weight>, may_steal: bool },
+    Planned { job: JobId, stage: StageId, tasks: Vec<TaskShape>, may_steal: bool },
     /// News of running attempts. It should come every few hundredths of a second, even if empty.
     Progress(Vec<(AttemptId, Reading)>),
     /// The answer to [`Command::Cut`], which must come before the attempt's end: the units that the
@@ -69,6 +128,8 @@ pub enum Event {
     Cut { attempt: AttemptId, left: Option<u64> },
     /// An attempt is over, and its slot is free. Cancelled attempts report this too.
     Ended { attempt: AttemptId, outcome: Outcome },
+    /// A job gets another priority, and goes behind the others that have it.
+    Prioritized { job: JobId, priority: i32 },
     /// The user gave up on a job.
     Cancelled(JobId),
 }
@@ -78,8 +139,10 @@ pub enum Event {
 pub enum Ending {
     /// Every task of the last stage has an accepted attempt.
     Succeeded,
-    /// This attempt's failure was one too many.
-    Failed(AttemptId),
+    /// This task's last failure was one too many.
+    Failed(TaskId),
+    /// No node is left on which this task may run.
+    Stranded(TaskId),
     /// See [`Event::Cancelled`].
     Cancelled,
 }
@@ -89,17 +152,24 @@ pub enum Ending {
 #[allow(missing_docs, reason = "the fields are identifiers")]
 pub enum Command {
     /// The stage's inputs are complete: cut it into tasks and answer with [`Event::Planned`].
+    /// No attempt of any job starts until then.
     Plan { job: JobId, stage: StageId },
-    /// Run an attempt in a free slot of the node.
-    Start { attempt: AttemptId, task: TaskId, node: NodeId, slot: usize },
+    /// Give a slot an attempt. If `is_behind`, the slot is busy, and runs it after what it has.
+    Start { attempt: AttemptId, task: TaskId, seat: Seat, is_behind: bool },
+    /// The attempts before this one in its slot have ended. There is nothing to do but to note it.
+    Begun(AttemptId),
+    /// Have a slot end all that it has not begun, as [`Outcome::Returned`].
+    Recall(Seat),
     /// Ask an attempt to give up the last of `pieces` equal pieces of what it has not read.
-    Cut { attempt: AttemptId, node: NodeId, pieces: u32 },
+    Cut { attempt: AttemptId, seat: Seat, pieces: u32 },
     /// Ask a running attempt to stop.
-    Cancel { attempt: AttemptId, node: NodeId },
+    Cancel { attempt: AttemptId, seat: Seat },
     /// This attempt's output and counters are now the task's, in place of any earlier ones.
-    Accept { attempt: AttemptId, task: TaskId, node: NodeId, ran: std::ops::Range<Duration> },
+    Accept { attempt: AttemptId, task: TaskId, node: NodeId },
     /// Nothing will read what this attempt wrote: free it.
     Discard { attempt: AttemptId, node: NodeId },
+    /// The stage was made from output that has changed. Forget its tasks: it will be planned again.
+    Reset { job: JobId, stage: StageId },
     /// The job is over. Only cancelled attempts of it may still be running.
     Finish { job: JobId, ending: Ending },
 }

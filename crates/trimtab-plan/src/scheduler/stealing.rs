@@ -1,8 +1,10 @@
 //! What idle slots do: take the tail of a task that would end late, or try a slow one again.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use super::{Command, Running, Scheduler, find};
+use super::{Command, Running, Scheduler, Target};
 use crate::AttemptId;
 
 /// A piece must be worth this many seconds, on top of the time that its attempt takes to get going.
@@ -15,6 +17,8 @@ const FIRST_WARM_UP: Duration = Duration::from_millis(50);
 const REFUSAL: Duration = Duration::from_millis(250);
 /// A second attempt must be expected to end this much sooner, as a ratio and in seconds.
 const WORTH_A_TWIN: (f64, f64) = (2.0, 0.5);
+/// Looking for victims takes a pass over the attempts, so each event pays for this many of them.
+const ATTEMPTS_PER_EVENT: usize = 128;
 
 struct Victim {
     attempt: AttemptId,
@@ -28,28 +32,38 @@ impl Victim {
     fn seconds_with(&self, thieves: u32) -> f64 {
         self.seconds_left / f64::from(thieves + 1)
     }
+
+    /// Greater for a task that ends later, if it is worth another thief. Such floats sort as their bits.
+    fn urgency(&self) -> Option<u64> {
+        (self.seconds_with(self.thieves + 1) >= self.smallest_piece)
+            .then(|| self.seconds_with(self.thieves).to_bits())
+    }
 }
 
 impl Scheduler {
     /// Deals the idle slots, one by one, to whichever task would still end last. Each such task is
     /// asked for one piece; when it has answered, the dealing starts again.
-    pub(super) fn steal(&mut self, now: Duration) {
-        let idle: usize = self.free_slots.values().map(|free| free.len()).sum();
-        if idle == 0 || self.jobs.iter().any(|job| job.awaits_a_plan()) {
+    pub(super) fn steal(&mut self, is_tick: bool) {
+        let (idle, now) = (self.nodes.idle_slots(), self.now);
+        self.events_since_stealing += 1;
+        let is_due =
+            is_tick || self.events_since_stealing * ATTEMPTS_PER_EVENT >= self.running.len();
+        if idle == 0 || !is_due {
             return;
         }
+        self.events_since_stealing = 0;
         let victim = |(&attempt, running)| self.as_victim(attempt, running, now);
         let mut victims: Vec<Victim> = self.running.iter().filter_map(victim).collect();
         let promised = self.running.values().filter(|running| running.is_being_cut).count();
         let mut spare = idle.saturating_sub(promised);
+        let ranked = |(place, victim): (usize, &Victim)| Some((victim.urgency()?, Reverse(place)));
+        let mut latest: BinaryHeap<_> = victims.iter().enumerate().filter_map(ranked).collect();
         while spare > 0
-            && let Some(last) = victims
-                .iter_mut()
-                .filter(|victim| victim.seconds_with(victim.thieves + 1) >= victim.smallest_piece)
-                .max_by(|a, b| a.seconds_with(a.thieves).total_cmp(&b.seconds_with(b.thieves)))
+            && let Some((_, Reverse(place))) = latest.pop()
         {
-            last.thieves += 1;
+            victims[place].thieves += 1;
             spare -= 1;
+            latest.extend(ranked((place, &victims[place])));
         }
         for Victim { attempt, thieves, is_being_cut, .. } in victims {
             if let Some(running) = self.running.get_mut(&attempt)
@@ -59,7 +73,7 @@ impl Scheduler {
                 running.is_being_cut = true;
                 self.commands.push(Command::Cut {
                     attempt,
-                    node: running.node,
+                    seat: running.seat,
                     pieces: thieves + 1,
                 });
             }
@@ -68,20 +82,24 @@ impl Scheduler {
     }
 
     fn as_victim(&self, attempt: AttemptId, running: &Running, now: Duration) -> Option<Victim> {
-        let stage =
-            self.jobs.iter().find(|job| job.id() == running.task.job)?.stage(running.task.stage);
+        let job = self.jobs.get(&running.task.job).filter(|_| !running.is_unwanted)?;
+        let stage = Some(&job.stages[running.task.stage.0]).filter(|stage| stage.may_steal)?;
         // An attempt that is still starting up is not slow, and a thief would have to start up too.
         let (least, most) = stage.warm_ups.unwrap_or((Duration::ZERO, FIRST_WARM_UP));
         let own = running.pace.reading.warm_up;
         let patience = own.unwrap_or(2 * most);
         let is_ripe = now >= running.since + patience + TOO_YOUNG
             && running.refused_at.is_none_or(|refused| now >= refused + REFUSAL);
-        (stage.may_steal && is_ripe && !running.has_twin).then(|| Victim {
-            attempt,
-            seconds_left: running.pace.seconds_left(now),
-            smallest_piece: SMALLEST_PIECE + least.as_secs_f64(),
-            thieves: u32::from(running.is_being_cut),
-            is_being_cut: running.is_being_cut,
+        let is_whole = running.twin.is_some() || job.task(running.task).was_done;
+        // A tail that could not start would be no help.
+        (is_ripe && !is_whole && stage.is_open && self.server_has_room(running.task)).then(|| {
+            Victim {
+                attempt,
+                seconds_left: running.pace.seconds_left(now),
+                smallest_piece: SMALLEST_PIECE + least.as_secs_f64(),
+                thieves: u32::from(running.is_being_cut),
+                is_being_cut: running.is_being_cut,
+            }
         })
     }
 
@@ -89,14 +107,15 @@ impl Scheduler {
     /// sooner from the start.
     fn speculate(&mut self, spare: usize, now: Duration) {
         let mut stragglers = Vec::new();
-        for running in self.running.values() {
-            let Some(job) = find(&mut self.jobs, running.task.job) else { continue };
-            let (stage, reading) = (job.stage(running.task.stage), running.pace.reading);
+        for (&attempt, running) in self.running.iter().filter(|(_, one)| !one.is_unwanted) {
+            let job = &self.jobs[&running.task.job];
+            let (stage, reading) = (&job.stages[running.task.stage.0], running.pace.reading);
             let is_whole = !stage.may_steal || running.refused_at.is_some() || reading.left <= 1;
-            if job.may_speculate()
+            if job.shape.may_speculate
                 && is_whole
-                && job.has_inputs(running.task.stage)
-                && !(running.has_twin || running.is_being_cut)
+                && stage.is_open
+                && matches!(job.task(running.task).shape.target, Target::Anywhere | Target::Near(_))
+                && !(running.twin.is_some() || running.is_being_cut)
                 && let Some(usual_rate) = stage.usual_rate()
             {
                 let afresh = (reading.done + reading.left) as f64 / usual_rate;
@@ -104,14 +123,17 @@ impl Scheduler {
                 // Of one that has read everything, all we know is how long it has taken so far.
                 let left = if reading.left <= 1 { age } else { running.pace.seconds_left(now) };
                 if age > WORTH_A_TWIN.1 && left > WORTH_A_TWIN.0 * afresh + WORTH_A_TWIN.1 {
-                    stragglers.push(running.task);
+                    stragglers.push((attempt, running.task));
                 }
             }
         }
-        for task in stragglers.into_iter().take(spare) {
-            self.start(task, now);
-            let twins = self.running.values_mut().filter(|running| running.task == task);
-            twins.for_each(|running| running.has_twin = true);
+        for (slow, task) in stragglers.into_iter().take(spare) {
+            let node = self.nodes.with_room().next().filter(|_| self.server_has_room(task));
+            let Some(seat) = node.and_then(|node| self.nodes.take_seat(node)) else { continue };
+            let second = self.start(task, seat);
+            for (one, other) in [(slow, second), (second, slow)] {
+                self.running.entry(one).and_modify(|running| running.twin = Some(other));
+            }
         }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) use reuse::Piece;
 pub use reuse::{Persisted, Shared};
 pub use row::Row;
 pub use value::Value;
-pub(crate) use value::take_value;
+pub(crate) use value::{append_value, take_value};
 
 /// The rest of a stage, to which a step hands its records.
 pub(crate) type Sink<'a, T> = &'a mut dyn FnMut(&T) -> Result<()>;

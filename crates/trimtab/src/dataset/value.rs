@@ -36,7 +36,7 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
 }
 
 #[inline(always)]
-pub(super) fn append_value<V: Serialize + ?Sized>(value: &V, out: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn append_value<V: Serialize + ?Sized>(value: &V, out: &mut Vec<u8>) -> Result<()> {
     postcard::serialize_with_flavor(value, Appender(out)).map_err(unusable::<V>)
 }
 

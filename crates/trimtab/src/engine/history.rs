@@ -47,6 +47,11 @@ impl History {
             .and_modify(|ended| (ended.is_accepted, ended.end) = (is_accepted, now));
     }
 
+    /// For an accepted attempt whose output was lost.
+    pub fn disown(&mut self, attempt: AttemptId) {
+        self.attempts.entry(attempt).and_modify(|lost| lost.is_accepted = false);
+    }
+
     pub fn add_times(&mut self, times: &KeyTimes) {
         self.measurements.add(&times.measurements);
         for &(ref key, records, bytes, seconds) in &times.slowest {

@@ -3,31 +3,39 @@
 //! Each job has a [`driver`] thread, which does what may block: listing and spooling the input, and
 //! publishing the output. In between, the one [`coordinator`] thread runs the stages of all jobs.
 
+mod calls;
 mod coordinator;
 mod driver;
 mod failed;
 mod handle;
 mod history;
+mod nodes;
 mod stages;
+mod status;
 mod summary;
 mod tasks;
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use trimtab_io::Scratch;
 use trimtab_plan::JobId;
-use trimtab_shuffle::Budget;
+use trimtab_plan::weighted::Node;
 
+use crate::executor::lock;
 use crate::job::JobSpec;
-use crate::{EngineOptions, Error, JobOptions, Jobs, Result, executor};
-use coordinator::Message;
+use crate::{EngineOptions, Error, JobOptions, Jobs, Result, executor, panics};
+pub(crate) use calls::CallsJob;
+pub(crate) use coordinator::Message;
 use driver::Driver;
-use handle::Status;
-pub use handle::{JobHandle, Progress};
+pub use handle::JobHandle;
+pub(crate) use nodes::Nodes;
+pub(crate) use status::Status;
+pub use status::{JobState, Progress, State, TaskState};
 pub use summary::Summary;
 
 /// How long a dropped engine waits for its jobs to clear up. One may be stuck on a full pipe.
@@ -49,27 +57,50 @@ const CLEARING_UP: Duration = Duration::from_secs(1);
 /// # UserResult::Ok(())
 /// ```
 pub struct Engine {
-    jobs: Jobs,
-    budget: Budget,
+    jobs: Arc<Jobs>,
+    /// Locked until a change is on its way to the coordinator, so that both see them in one order.
+    nodes: Mutex<Arc<Nodes>>,
     jobs_submitted: AtomicU64,
-    statuses: Mutex<Vec<Weak<Status>>>,
+    unfinished: Arc<Mutex<HashMap<JobId, Arc<Status>>>>,
+    max_unfinished: usize,
     messages: mpsc::Sender<Message>,
     coordinator: Option<JoinHandle<()>>,
     scratch: Scratch,
 }
 
+/// What a job's own thread starts with.
+pub(crate) struct Submission {
+    pub id: JobId,
+    pub status: Arc<Status>,
+    pub nodes: Arc<Nodes>,
+    pub messages: mpsc::Sender<Message>,
+}
+
 impl Engine {
     /// Starts an engine that can run `jobs`, and clears what killed runs left in the scratch folder.
     pub fn start(jobs: Jobs, options: &EngineOptions) -> Result<Engine> {
-        let budget = options.budget()?;
+        let nodes = Nodes::new(options)?;
         let scratch = Scratch::create(&options.scratch())?;
         let (messages, inbox) = mpsc::channel();
         let notices = messages.clone();
         let notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
-        let executor = executor::start(options.executor, budget, scratch.path(), notify);
-        let coordinator = Some(spawn(move || coordinator::run(executor, inbox))?);
-        let (jobs_submitted, statuses) = Default::default();
-        Ok(Engine { jobs, budget, jobs_submitted, statuses, messages, coordinator, scratch })
+        let executor = executor::start(options, &jobs, nodes.budget, scratch.path(), notify);
+        let (settings, max_tasks) = (nodes.settings(), options.max_queued_tasks());
+        for node in &nodes.live {
+            let _ = messages.send(Message::Join(node.clone(), settings));
+        }
+        Ok(Engine {
+            jobs: jobs.into(),
+            nodes: Arc::new(nodes).into(),
+            jobs_submitted: AtomicU64::new(0),
+            unfinished: Arc::default(),
+            max_unfinished: options.max_queued_jobs(),
+            messages,
+            coordinator: Some(spawn(move || {
+                coordinator::run(executor, settings, max_tasks, inbox)
+            })?),
+            scratch,
+        })
     }
 
     /// Builds the job of that name from `arguments`, and starts it.
@@ -79,28 +110,82 @@ impl Engine {
         arguments: impl IntoIterator<Item = impl Into<OsString>>,
         options: JobOptions,
     ) -> Result<JobHandle> {
-        let spec = JobSpec::new(name, arguments, options);
-        let driver = Driver {
-            id: JobId(self.jobs_submitted.fetch_add(1, Ordering::Relaxed)),
-            job: self.jobs.build(spec)?.into(),
-            budget: self.budget,
-            scratch: self.scratch.path().into(),
-            status: Arc::default(),
-            messages: self.messages.clone(),
-        };
-        let handle = JobHandle::new(driver.id, driver.status.clone(), self.messages.clone());
-        let mut statuses = self.statuses.lock().unwrap_or_else(PoisonError::into_inner);
-        statuses.retain(|status| status.strong_count() > 0);
-        statuses.push(Arc::downgrade(&driver.status));
-        spawn(move || driver.status.finish(crate::panics::catch(|| driver.run())))?;
+        options.placement.validate().map_err(|error| Error::Usage(error.to_string()))?;
+        let (priority, scratch) = (options.priority, self.scratch.path().into());
+        let job = self.jobs.build(JobSpec::new(name, arguments, options))?.into();
+        self.launch(priority, move |Submission { id, status, nodes, messages }| {
+            Driver { id, job, budget: nodes.budget, scratch, status, messages }.run()
+        })
+    }
+
+    /// In the order in which they joined.
+    pub fn nodes(&self) -> Vec<Node> {
+        lock(&self.nodes).live.clone()
+    }
+
+    /// Adds a node on this machine, which takes its part of what is waiting. The engine's memory is
+    /// divided anew for the attempts that start from now on.
+    pub fn add_node(&self, name: &str, slots: usize) -> Result<()> {
+        let mut nodes = lock(&self.nodes);
+        let node = Arc::make_mut(&mut nodes).add(name, slots)?;
+        let _ = self.messages.send(Message::Join(node, nodes.settings()));
+        Ok(())
+    }
+
+    /// Loses a node, with its running attempts and the shuffle output that it kept. Their tasks run
+    /// again on other nodes, at no cost in retries. The last node cannot be removed.
+    pub fn remove_node(&self, name: &str) -> Result<()> {
+        let mut nodes = lock(&self.nodes);
+        let node = Arc::make_mut(&mut nodes).remove(name)?;
+        let _ = self.messages.send(Message::Leave(node, nodes.settings()));
+        Ok(())
+    }
+
+    pub(crate) fn jobs(&self) -> &Arc<Jobs> {
+        &self.jobs
+    }
+
+    /// Gives a job its id, its thread and its handle.
+    pub(crate) fn launch<T: Send + 'static>(
+        &self,
+        priority: i32,
+        drive: impl FnOnce(Submission) -> Result<T> + Send + 'static,
+    ) -> Result<JobHandle<T>> {
+        let mut unfinished = lock(&self.unfinished);
+        if unfinished.len() >= self.max_unfinished {
+            let most = self.max_unfinished;
+            return Err(Error::QueueFull(format!(
+                "max_queued_jobs is {most}, and so many are unfinished"
+            )));
+        }
+        let id = JobId(self.jobs_submitted.fetch_add(1, Ordering::Relaxed));
+        let (status, messages) = (Arc::new(Status::new(id, priority)), self.messages.clone());
+        let nodes = lock(&self.nodes).clone();
+        let submission =
+            Submission { id, status: status.clone(), nodes, messages: messages.clone() };
+        let handle = JobHandle { id, status: status.clone(), result: Arc::default(), messages };
+        let (result, all) = (handle.result.clone(), self.unfinished.clone());
+        spawn(move || {
+            let outcome = panics::catch(|| drive(submission));
+            let state = match outcome {
+                Ok(_) => State::Completed,
+                Err(Error::Cancelled) => State::Cancelled,
+                Err(_) => State::Failed,
+            };
+            *lock(&result) = Some(outcome);
+            // If the handle is gone, this clears up whatever the result keeps.
+            drop(result);
+            lock(&all).remove(&id);
+            status.finish(state);
+        })?;
+        unfinished.insert(id, handle.status.clone());
         Ok(handle)
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        let statuses = self.statuses.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let statuses: Vec<_> = statuses.iter().filter_map(Weak::upgrade).collect();
+        let statuses: Vec<_> = lock(&self.unfinished).values().cloned().collect();
         statuses.iter().for_each(|status| status.cancelled.store(true, Ordering::Relaxed));
         let _ = self.messages.send(Message::Stop);
         let _ = self.coordinator.take().map(JoinHandle::join);
@@ -113,5 +198,9 @@ impl Drop for Engine {
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    std::thread::Builder::new().spawn(work).map_err(|cause| Error::System("start a thread", cause))
+    // A compute job's `split` and `reduce` are the user's code.
+    std::thread::Builder::new()
+        .stack_size(executor::STACK)
+        .spawn(work)
+        .map_err(|cause| Error::System("start a thread", cause))
 }

@@ -6,13 +6,14 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use trimtab_io::Split;
-use trimtab_plan::scheduler::{Event, JobShape};
-use trimtab_plan::{AttemptId, CostModel, Histogram, JobId, StageId, TaskId};
+use trimtab_plan::scheduler::{JobShape, TaskShape};
+use trimtab_plan::{AttemptId, CostModel, Histogram, StageId, TaskId};
 
 use super::handle::Status;
 use super::history::{History, Keys};
 use super::tasks::{Tasks, map_tasks, reduce_tasks};
 use crate::attempt::{Assignment, MapOutput, Success, Tally, path_of};
+use crate::executor::Digest;
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
 use crate::plan::{Ranging, ShuffleInput, StageInput};
@@ -23,10 +24,10 @@ use crate::{Error, Progress, Report, Result, Summary};
 const SAMPLE_KEYS: usize = 6;
 
 /// The last stage's files in order and the job's counts, and the report even of a failure.
-pub(super) type StagesResult = (Result<(Vec<PathBuf>, Summary)>, Report);
+pub(crate) type StagesResult = (Result<(Vec<PathBuf>, Summary)>, Report);
 
 /// What a job's driver has prepared.
-pub(super) struct Prepared {
+pub(crate) struct Prepared {
     pub built: Arc<BuiltJob>,
     pub status: Arc<Status>,
     /// The tasks of each stage that reads files.
@@ -43,7 +44,11 @@ struct Task {
     work: Work,
     units_done: u64,
     failures: u32,
+    /// It stays when its output is lost, until another takes its place.
     accepted: Option<(AttemptId, MapOutput, Tally)>,
+    digest: Option<Digest>,
+    /// Its part of the stage's histogram, encoded, for the day when another task's part changes.
+    marks: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -57,6 +62,8 @@ struct Stage {
     planned_chops: Vec<Vec<u8>>,
     /// Of the shuffle that it writes.
     histogram: Histogram,
+    /// Some task's output is no longer what was added to the histogram.
+    is_histogram_stale: bool,
     history: History,
     units: u64,
     units_done: u64,
@@ -65,7 +72,18 @@ struct Stage {
 impl Stage {
     fn add_task(&mut self, work: Work, place: usize) {
         self.order.insert(place, self.tasks.len());
-        self.tasks.push(Task { work, units_done: 0, failures: 0, accepted: None });
+        let (units_done, failures, accepted, digest, marks) = Default::default();
+        self.tasks.push(Task { work, units_done, failures, accepted, digest, marks });
+    }
+
+    fn renew_histogram(&mut self) {
+        if std::mem::take(&mut self.is_histogram_stale) {
+            self.histogram = Histogram::default();
+            for task in self.tasks.iter().filter(|task| task.accepted.is_some()) {
+                let part: Histogram = postcard::from_bytes(&task.marks).expect("we encoded it");
+                self.histogram.add(part.into_marks());
+            }
+        }
     }
 
     fn accepted(&self) -> impl Iterator<Item = &(AttemptId, MapOutput, Tally)> {
@@ -104,6 +122,10 @@ impl RunningJob {
         RunningJob { job, stages, slots, last_failure: None }
     }
 
+    pub fn set_slots(&mut self, slots: usize) {
+        self.slots = slots;
+    }
+
     fn now(&self) -> f64 {
         self.job.started.elapsed().as_secs_f64()
     }
@@ -131,11 +153,15 @@ impl RunningJob {
             priority: options.priority,
             retries: options.retries,
             may_speculate: options.speculate,
+            is_calls: false,
+            weights: options.placement,
+            reads_per_server: options.reads_per_server,
         }
     }
 
-    /// Cuts a stage whose inputs are complete into tasks, and returns the scheduler's answer.
-    pub fn plan(&mut self, job: JobId, stage: StageId) -> Event {
+    /// Cuts a stage whose inputs are complete into tasks, and tells whether they may be cut again.
+    pub fn plan(&mut self, stage: StageId) -> (Vec<TaskShape>, bool) {
+        self.stages.iter_mut().for_each(Stage::renew_histogram);
         let options = &self.job.built.spec.options;
         let Tasks { tasks, units, may_steal } = match &self.job.built.plan.stages[stage.0].input {
             StageInput::Files { .. } => {
@@ -163,11 +189,11 @@ impl RunningJob {
         }
         planned.units = units;
         planned.history.may_steal = may_steal;
-        planned.history.weights = tasks.iter().map(|weight| weight.total).collect();
+        planned.history.weights = tasks.iter().map(|task| task.weight.total).collect();
         planned.history.roots = (0..tasks.len()).collect();
         work.into_iter().enumerate().for_each(|(place, work)| planned.add_task(work, place));
         self.show_progress(stage);
-        Event::Planned { job, stage, tasks, may_steal }
+        (tasks, may_steal)
     }
 
     pub fn assign(&mut self, attempt: AttemptId, task: TaskId, slot: usize) -> Assignment {
@@ -215,14 +241,42 @@ impl RunningJob {
         });
     }
 
-    pub fn accept(&mut self, attempt: AttemptId, task: TaskId, success: Success) {
+    /// Whether the task has had output before, which this may not equal.
+    pub fn would_change(&self, task: TaskId, digest: Option<Digest>) -> bool {
+        let task = &self.stages[task.stage.0].tasks[task.index];
+        task.accepted.is_some() && (digest.is_none() || digest != task.digest)
+    }
+
+    pub fn accept(
+        &mut self,
+        attempt: AttemptId,
+        id: TaskId,
+        success: Success,
+        digest: Option<Digest>,
+    ) {
         let Success { output, histogram, tally } = success;
-        self.set_progress(task, tally.units);
-        self.note_end(attempt, task, true);
-        let stage = &mut self.stages[task.stage.0];
-        stage.history.add_times(&tally.key_times);
-        stage.histogram.add(histogram.into_marks());
-        stage.tasks[task.index].accepted = Some((attempt, output, tally));
+        let has_changed = self.would_change(id, digest);
+        self.set_progress(id, tally.units);
+        self.note_end(attempt, id, true);
+        let stage = &mut self.stages[id.stage.0];
+        let task = &mut stage.tasks[id.index];
+        (task.digest, task.marks) = (digest, postcard::to_stdvec(&histogram).expect("plain data"));
+        match &task.accepted {
+            Some((lost, ..)) => stage.history.disown(*lost),
+            None => {
+                stage.history.add_times(&tally.key_times);
+                stage.histogram.add(histogram.into_marks());
+            }
+        }
+        task.accepted = Some((attempt, output, tally));
+        stage.is_histogram_stale |= has_changed;
+    }
+
+    /// Forgets a stage whose input has changed, so that it can be planned again.
+    pub fn reset(&mut self, stage: StageId) {
+        for (attempt, ..) in std::mem::take(&mut self.stages[stage.0]).accepted() {
+            let _ = std::fs::remove_file(path_of(*attempt, &self.job.staging));
+        }
     }
 
     pub fn note_end(&mut self, attempt: AttemptId, task: TaskId, is_accepted: bool) {

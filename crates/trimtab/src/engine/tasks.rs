@@ -1,7 +1,10 @@
 //! Cuts a stage into its first tasks.
 
+use std::sync::Arc;
+
 use trimtab_io::{InputFile, Split};
-use trimtab_plan::scheduler::Weight;
+use trimtab_plan::scheduler::{Target, TaskShape, Weight};
+use trimtab_plan::weighted::Holder;
 use trimtab_plan::{CostModel, Cutting, Histogram, JOIN_GRAIN, Share};
 use trimtab_shuffle::Layout;
 
@@ -20,7 +23,7 @@ const STAGE_WEIGHT: f64 = 1e12;
 
 /// A stage's first tasks in the order of their output.
 pub(super) struct Tasks {
-    pub tasks: Vec<(Work, Weight)>,
+    pub tasks: Vec<(Work, TaskShape)>,
     /// What the accepted attempts must add up to.
     pub units: u64,
     pub may_steal: bool,
@@ -38,15 +41,23 @@ pub(super) fn map_task_count(files: &[InputFile], slots: usize, has_programs: bo
     worth.max(files.len() as u64).clamp(1, most) as usize
 }
 
+/// The places that hold a map task's input, and the outside server that it is read from.
+/// A file of this machine has neither.
+fn locate(_: &[Split]) -> (Vec<Holder>, Option<Arc<str>>) {
+    (Vec::new(), None)
+}
+
 pub(super) fn map_tasks(mut splits: Vec<Vec<Split>>, options: &JobOptions) -> Tasks {
     // An empty input still gives an output with a part.
     splits.resize(splits.len().max(1), Vec::new());
     let task = |splits: Vec<Split>| {
         let weight = Weight { indivisible: 0, total: splits.iter().map(units).sum() };
-        (Work::Splits(splits.into()), weight)
+        let (holders, server) = locate(&splits);
+        let target = if holders.is_empty() { Target::Anywhere } else { Target::Near(holders) };
+        (Work::Splits(splits.into()), TaskShape { target, server, ..weight.into() })
     };
     let tasks: Vec<_> = splits.into_iter().map(task).collect();
-    let units = tasks.iter().map(|(_, weight)| weight.total).sum();
+    let units = tasks.iter().map(|(_, task)| task.weight.total).sum();
     Tasks { tasks, units, may_steal: options.balance == Balance::Steal }
 }
 
@@ -87,7 +98,7 @@ pub(super) fn reduce_tasks(
     let scale = STAGE_WEIGHT / shares.iter().map(|share| share.cost).sum::<f64>();
     let task = |Share { ranges, cost, indivisible }| {
         let [indivisible, total] = [indivisible, cost].map(|cost| (cost * scale) as u64);
-        (Work::Keys { ranges, may_chop }, Weight { indivisible, total })
+        (Work::Keys { ranges, may_chop }, Weight { indivisible, total }.into())
     };
     Tasks {
         tasks: shares.into_iter().map(task).collect(),

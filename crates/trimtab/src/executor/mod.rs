@@ -1,31 +1,36 @@
 //! Where attempts run.
 
+mod digest;
 mod launch;
 mod processes;
 mod protocol;
+mod slot;
 mod threads;
 mod worker;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use trimtab_plan::scheduler::Reading;
+use serde::{Deserialize, Serialize};
+use trimtab_plan::scheduler::{Reading, Seat};
 use trimtab_plan::{AttemptId, NodeId};
 use trimtab_shuffle::Budget;
 
-use crate::ExecutorKind;
-use crate::attempt::{Assignment, Report};
+use crate::attempt::{Assignment, Failure, Success};
+use crate::compute::Call;
 use crate::frontier::Cut;
 use crate::job::BuiltJob;
+use crate::{BString, EngineOptions, Error, ExecutorKind, Jobs};
+pub(crate) use digest::Digest;
 pub use launch::start_workers_with;
 pub use worker::serve_if_worker;
 
-/// The one node of the local executors.
-const THIS_MACHINE: NodeId = NodeId(0);
-
-/// How long cancelled attempts get to end their programs before we leave them to the watchdog.
+/// How long cancelled attempts get to end by themselves.
 const GRACE: Duration = Duration::from_millis(500);
+
+/// What a program's main thread usually has, so that code which works there works here.
+pub(crate) const STACK: usize = 8 << 20;
 
 /// How often the scheduler hears how far the attempts are.
 pub(crate) const TICK: Duration = Duration::from_millis(15);
@@ -34,47 +39,87 @@ pub(crate) const TICK: Duration = Duration::from_millis(15);
 pub(crate) enum Notice {
     /// The answer to [`Executor::cut`]. It never comes after the attempt's end if it is a cut.
     Cut(AttemptId, Option<Cut>),
-    /// Comes exactly once for each started attempt, cancelled or not.
-    Ended(AttemptId, Box<Report>),
+    /// Comes exactly once for each attempt, cancelled or not.
+    Ended(AttemptId, End),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum End {
+    /// A stage's attempt succeeded.
+    Shuffled(Box<Success>, Option<Digest>),
+    /// A call succeeded, with this result.
+    Answered(BString),
+    Failed(Failure),
+    /// It never began.
+    Returned,
+}
+
+impl End {
+    pub fn failure(error: Error) -> End {
+        End::Failed(error.into())
+    }
+}
+
+/// What an attempt at a stage needs to know of the nodes, as they are when it starts.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub budget: Budget,
+    /// A digest costs a pass over the map output, and is of use only if a node can be lost.
+    pub wants_digest: bool,
 }
 
 pub(crate) type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
 
 /// Runs attempts and keeps their output. It decides nothing, and none of its methods waits for an
-/// attempt. Dropping it cancels them all.
+/// attempt. Each slot runs what it is given in turn. Dropping the executor cancels everything.
 pub(crate) trait Executor: Send {
-    /// Each node with its number of slots.
-    fn nodes(&self) -> Vec<(NodeId, usize)>;
+    /// Gives a slot an attempt at a stage of a shuffle job.
+    fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings);
 
-    /// Starts an attempt in a free slot of `node`.
-    fn start(&mut self, node: NodeId, job: &Arc<BuiltJob>, assignment: Assignment);
+    /// Gives a slot an attempt at a task of a compute job.
+    fn call(&mut self, seat: Seat, attempt: AttemptId, call: Call);
 
-    /// The latest news of each running attempt.
-    fn readings(&self) -> Vec<(AttemptId, Reading)>;
+    /// Until this is called, what the slots were told may be held back, to go in batches.
+    fn flush(&mut self);
+
+    /// Called every [`TICK`] while there are attempts. Returns the latest news of each running one.
+    fn tick(&mut self) -> Vec<(AttemptId, Reading)>;
 
     /// Asks an attempt to give up the last of `pieces` pieces of what it has not read.
-    fn cut(&mut self, attempt: AttemptId, pieces: u32);
+    fn cut(&mut self, seat: Seat, attempt: AttemptId, pieces: u32);
+
+    /// Ends the attempts that a slot has not begun.
+    fn recall(&mut self, seat: Seat);
 
     /// Asks an attempt to end soon.
-    fn cancel(&mut self, attempt: AttemptId);
+    fn cancel(&mut self, seat: Seat, attempt: AttemptId);
 
     /// Frees the shuffle output of an attempt that has ended.
     fn discard(&mut self, attempt: AttemptId);
+
+    /// Gives up a node's slots, and cancels their attempts.
+    fn remove_node(&mut self, node: NodeId);
 }
 
 pub(crate) fn start(
-    kind: ExecutorKind,
+    options: &EngineOptions,
+    jobs: &Jobs,
     budget: Budget,
     scratch: &Path,
     notify: Notify,
 ) -> Box<dyn Executor> {
-    match kind {
-        ExecutorKind::Threads => Box::new(threads::Threads::new(budget, scratch, notify)),
-        ExecutorKind::Processes => Box::new(processes::Processes::new(budget, scratch, notify)),
+    match options.executor {
+        ExecutorKind::Threads => Box::new(threads::Threads::new(jobs, budget, scratch, notify)),
+        ExecutorKind::Processes => Box::new(processes::Processes::new(scratch, notify)),
     }
 }
 
 fn remove_files_of(attempt: AttemptId, scratch: &Path) {
     // Most attempts have no folder, and whatever stays goes with the scratch folder.
     let _ = std::fs::remove_dir_all(crate::attempt::path_of(attempt, scratch));
+}
+
+/// No user's code runs under these locks, so a poisoned one still holds good data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,59 +1,72 @@
 //! Runs attempts in worker processes, which are this same program. Map output goes through files.
 
-use std::collections::HashMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::{self, BufReader};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Child;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
-use trimtab_plan::scheduler::Reading;
+use trimtab_plan::scheduler::{Reading, Seat};
 use trimtab_plan::{AttemptId, JobId, NodeId};
-use trimtab_shuffle::Budget;
 
 use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
-use super::{Executor, Notice, Notify, THIS_MACHINE, remove_files_of};
+use super::{End, Executor, GRACE, Notice, Notify, Settings, lock, remove_files_of};
 use crate::Error;
-use crate::attempt::{Assignment, Report};
+use crate::attempt::Assignment;
+use crate::compute::Call;
 use crate::job::BuiltJob;
 
 pub(super) struct Processes {
-    budget: Budget,
     scratch: PathBuf,
     notify: Notify,
-    /// Each with the attempt that it has just ended.
-    idle: (mpsc::Sender<Returned>, mpsc::Receiver<Returned>),
-    attempts: HashMap<AttemptId, Running>,
+    workers: BTreeMap<Seat, Worker>,
+    to_flush: BTreeSet<Seat>,
+    /// Cancelled calls, and when their workers are killed if they have not ended by then.
+    deadlines: VecDeque<(Instant, Seat, AttemptId)>,
 }
 
-struct Running {
+/// A process with a thread that writes to it and one that listens, so that it can never hold up the
+/// coordinator. Dropping it kills the process, and ends its attempts.
+struct Worker {
     socket: Arc<UnixStream>,
-    listener: JoinHandle<()>,
-    /// Once there is one, the worker has the whole request, and the socket is free for another.
-    reading: Arc<Mutex<Option<Reading>>>,
+    ledger: Arc<Mutex<Ledger>>,
+    unsent: Vec<Request>,
+    writer: mpsc::Sender<Vec<Request>>,
+    listener: Option<JoinHandle<()>>,
+    job: Option<JobId>,
 }
 
-impl Running {
-    fn reading(&self) -> Option<Reading> {
-        *self.reading.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Default)]
+struct Ledger {
+    /// What the worker has not answered for, in the order that it runs them. A call has no assignment.
+    owed: VecDeque<(AttemptId, Option<Box<Assignment>>)>,
+    reading: Option<(AttemptId, Reading)>,
+    is_dead: bool,
+}
+
+struct Process(Child);
+
+impl Process {
+    fn kill(&mut self) -> String {
+        let _ = self.0.kill();
+        self.0.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 }
 
-/// A worker that died is `None`, so that its socket is closed too.
-type Returned = (AttemptId, Option<Worker>);
-
-struct Worker {
-    process: Child,
-    socket: Arc<UnixStream>,
-    built: Option<JobId>,
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
 }
 
 impl Worker {
-    fn spawn() -> io::Result<Worker> {
+    fn spawn(notify: Notify) -> io::Result<Worker> {
         if super::worker::is_worker() {
             return Err(io::Error::other("this program must call trimtab::serve_if_worker first"));
         }
@@ -61,129 +74,197 @@ impl Worker {
         let mut command = super::launch::worker_command()?;
         // In a group of its own, so that Ctrl-C reaches only the coordinator, and is no crash.
         command.arg(WORKER_FLAG).stdin(OwnedFd::from(theirs)).process_group(0);
-        Ok(Worker { process: command.spawn()?, socket: ours.into(), built: None })
+        let process = Process(command.spawn()?);
+        let (socket, ledger) = (Arc::new(ours), Arc::<Mutex<Ledger>>::default());
+        let (writer, batches) = mpsc::channel();
+        let (to, from, heard) = (socket.clone(), socket.clone(), ledger.clone());
+        let write = move || batches.iter().try_for_each(|batch: Vec<Request>| send(&*to, &batch));
+        std::thread::Builder::new().spawn(write)?;
+        let listen = move || listen(&from, process, &heard, &notify);
+        let listener = Some(std::thread::Builder::new().spawn(listen)?);
+        Ok(Worker { socket, ledger, unsent: Vec::new(), writer, listener, job: None })
     }
 
-    fn run(
+    /// Hands the assignment back if the process has died.
+    fn owe(
         &self,
-        start: Start,
-        reading: &Mutex<Option<Reading>>,
-        notify: &Notify,
-    ) -> io::Result<Report> {
-        let attempt = start.assignment.attempt;
-        let set_reading = |to| *reading.lock().unwrap_or_else(PoisonError::into_inner) = to;
-        send(&*self.socket, &Request::Start(start.into()))?;
-        loop {
-            match receive(&*self.socket)? {
-                Reply::Progress(latest) => set_reading(Some(latest)),
-                Reply::Cut(cut) => notify(Notice::Cut(attempt, cut)),
-                Reply::Ended(report) => {
-                    set_reading(None);
-                    return Ok(*report);
-                }
-            }
+        attempt: AttemptId,
+        assignment: Option<Box<Assignment>>,
+    ) -> Result<(), Option<Box<Assignment>>> {
+        let mut ledger = lock(&self.ledger);
+        if ledger.is_dead {
+            return Err(assignment);
         }
+        ledger.owed.push_back((attempt, assignment));
+        Ok(())
     }
 
-    fn kill(&mut self) -> String {
-        let _ = self.process.kill();
-        self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+    fn is_idle(&self) -> bool {
+        let ledger = lock(&self.ledger);
+        ledger.owed.is_empty() && !ledger.is_dead
+    }
+
+    /// `None` if the attempt has ended.
+    fn is_call(&self, attempt: AttemptId) -> Option<bool> {
+        let ledger = lock(&self.ledger);
+        ledger.owed.iter().find(|(owed, _)| *owed == attempt).map(|(_, stage)| stage.is_none())
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.kill();
+        // The listener kills the process as soon as the socket is shut.
+        let _ = self.socket.shutdown(Shutdown::Both);
+        let _ = self.listener.take().map(JoinHandle::join);
+    }
+}
+
+fn listen(socket: &UnixStream, mut process: Process, ledger: &Mutex<Ledger>, notify: &Notify) {
+    let mut socket = BufReader::new(socket);
+    while let Ok(reply) = receive(&mut socket) {
+        match reply {
+            Reply::Progress(attempt, reading) => lock(ledger).reading = Some((attempt, reading)),
+            Reply::Cut(attempt, cut) => notify(Notice::Cut(attempt, cut)),
+            Reply::Ended(attempt, end) => {
+                let mut ledger = lock(ledger);
+                let place = ledger.owed.iter().position(|(owed, _)| *owed == attempt);
+                place.and_then(|place| ledger.owed.remove(place));
+                drop(ledger);
+                notify(Notice::Ended(attempt, end));
+            }
+        }
+    }
+    let dead = Ledger { is_dead: true, ..Ledger::default() };
+    let mut owed = std::mem::replace(&mut *lock(ledger), dead).owed.into_iter();
+    let (status, running) = (process.kill(), owed.next());
+    owed.for_each(|(attempt, _)| notify(Notice::Ended(attempt, End::Returned)));
+    if let Some((attempt, assignment)) = running {
+        let given =
+            assignment.map_or(String::new(), |given| format!(", given {}", given.describe()));
+        let died = Error::User(format!("died ({status})")).into();
+        notify(Notice::Ended(
+            attempt,
+            End::failure(Error::At(format!("a worker process{given}"), died)),
+        ));
     }
 }
 
 impl Processes {
-    pub fn new(budget: Budget, scratch: &Path, notify: Notify) -> Processes {
-        let (idle, attempts) = (mpsc::channel(), HashMap::new());
-        Processes { budget, scratch: scratch.into(), notify, idle, attempts }
+    pub fn new(scratch: &Path, notify: Notify) -> Processes {
+        let (workers, to_flush, deadlines) = Default::default();
+        Processes { scratch: scratch.into(), notify, workers, to_flush, deadlines }
     }
 
-    fn try_start(&mut self, job: &BuiltJob, assignment: Assignment) -> io::Result<()> {
-        // Cancelling shuts a socket, and that may cross with the attempt's own end.
-        let is_alive = |(ended, idle): Returned| {
-            let was_cancelled = self.attempts.remove(&ended).is_none();
-            let mut idle = idle?;
-            (!was_cancelled && matches!(idle.process.try_wait(), Ok(None))).then_some(idle)
+    /// Makes the seat's worker answerable for an attempt. If there can be none, ends the attempt.
+    fn worker_for(
+        &mut self,
+        seat: Seat,
+        attempt: AttemptId,
+        assignment: Option<Box<Assignment>>,
+    ) -> Option<&mut Worker> {
+        let refused = match self.workers.get(&seat) {
+            Some(worker) => worker.owe(attempt, assignment).err(),
+            None => Some(assignment),
         };
-        let mut worker =
-            self.idle.1.try_iter().find_map(is_alive).map_or_else(Worker::spawn, Ok)?;
-        let (id, job_id) = (assignment.attempt, assignment.task.job);
-        let job = (worker.built.replace(job_id) != Some(job_id)).then(|| job.spec.clone());
-        let scratch = self.scratch.clone().into();
-        let start = Start { job, assignment: assignment.clone(), budget: self.budget, scratch };
-        let reading = Arc::new(Mutex::new(None));
-        let heard = reading.clone();
-        let (socket, notify, idle) =
-            (worker.socket.clone(), self.notify.clone(), self.idle.0.clone());
-        let listen = move || {
-            let report = match worker.run(start, &heard, &notify) {
-                Ok(report) => {
-                    drop(idle.send((id, Some(worker))));
-                    report
-                }
-                Err(_) => {
-                    drop(idle.send((id, None)));
-                    let place = format!("a worker process, given {}", assignment.describe());
-                    Err(Error::At(place, Error::User(format!("died ({})", worker.kill())).into())
-                        .into())
+        if let Some(assignment) = refused {
+            let died = |_| io::Error::other("it died at once");
+            let owing = |new: Worker| new.owe(attempt, assignment).map(|()| new).map_err(died);
+            match self.spare_worker(seat.node).and_then(owing) {
+                Ok(worker) => self.workers.insert(seat, worker),
+                Err(cause) => {
+                    let end = End::failure(Error::System("start a worker process", cause));
+                    (self.notify)(Notice::Ended(attempt, end));
+                    return None;
                 }
             };
-            notify(Notice::Ended(id, report.into()));
-        };
-        let listener = std::thread::Builder::new().spawn(listen)?;
-        self.attempts.insert(id, Running { socket, listener, reading });
-        Ok(())
+        }
+        self.to_flush.insert(seat);
+        self.workers.get_mut(&seat)
+    }
+
+    /// Another slot's if one is idle, so that there are only as many as ever ran at once.
+    fn spare_worker(&mut self, node: NodeId) -> io::Result<Worker> {
+        let is_spare = |seat: &Seat, worker: &mut Worker| seat.node == node && worker.is_idle();
+        let spare = self.workers.extract_if(.., is_spare).next();
+        spare.map_or_else(|| Worker::spawn(self.notify.clone()), |(_, worker)| Ok(worker))
+    }
+
+    fn ask(&mut self, seat: Seat, request: Request) {
+        if let Some(worker) = self.workers.get_mut(&seat) {
+            worker.unsent.push(request);
+            self.to_flush.insert(seat);
+        }
+    }
+
+    fn is_call(&self, seat: Seat, attempt: AttemptId) -> Option<bool> {
+        self.workers.get(&seat)?.is_call(attempt)
     }
 }
 
 impl Executor for Processes {
-    fn nodes(&self) -> Vec<(NodeId, usize)> {
-        vec![(THIS_MACHINE, self.budget.slots())]
+    fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings) {
+        let scratch = self.scratch.clone().into();
+        if let Some(worker) = self.worker_for(seat, work.attempt, Some(work.clone().into())) {
+            if worker.job.replace(work.task.job) != Some(work.task.job) {
+                worker.unsent.push(Request::Job(job.spec.clone().into()));
+            }
+            worker
+                .unsent
+                .push(Request::Start(Start { assignment: work, settings, scratch }.into()));
+        }
+        self.flush();
     }
 
-    fn start(&mut self, _: NodeId, job: &Arc<BuiltJob>, assignment: Assignment) {
-        let id = assignment.attempt;
-        if let Err(cause) = self.try_start(job, assignment) {
-            let failure = Error::System("start a worker process", cause).into();
-            (self.notify)(Notice::Ended(id, Err(failure).into()));
+    fn call(&mut self, seat: Seat, attempt: AttemptId, call: Call) {
+        if let Some(worker) = self.worker_for(seat, attempt, None) {
+            worker.unsent.push(Request::Call(attempt, call));
         }
     }
 
-    fn readings(&self) -> Vec<(AttemptId, Reading)> {
-        let latest = |(&attempt, running): (_, &Running)| Some((attempt, running.reading()?));
-        self.attempts.iter().filter_map(latest).collect()
-    }
-
-    fn cut(&mut self, attempt: AttemptId, pieces: u32) {
-        let listening = self.attempts.get(&attempt).filter(|running| running.reading().is_some());
-        let request = Request::Cut { attempt, pieces };
-        if listening.is_none_or(|running| send(&*running.socket, &request).is_err()) {
-            (self.notify)(Notice::Cut(attempt, None));
+    fn flush(&mut self) {
+        while let Some(seat) = self.to_flush.pop_first() {
+            if let Some(worker) = self.workers.get_mut(&seat) {
+                // If the worker is dead, its listener ends the attempts.
+                let _ = worker.writer.send(std::mem::take(&mut worker.unsent));
+            }
         }
     }
 
-    fn cancel(&mut self, attempt: AttemptId) {
-        // The listener kills its worker as soon as the socket is shut.
-        if let Some(Running { socket, listener, .. }) = self.attempts.remove(&attempt) {
-            let _ = socket.shutdown(Shutdown::Both);
-            let _ = listener.join();
+    fn tick(&mut self) -> Vec<(AttemptId, Reading)> {
+        let now = Instant::now();
+        while let Some((_, seat, attempt)) = self.deadlines.pop_front_if(|(at, ..)| *at <= now) {
+            if self.is_call(seat, attempt).is_some() {
+                self.workers.remove(&seat);
+            }
+        }
+        self.workers.values().filter_map(|worker| lock(&worker.ledger).reading).collect()
+    }
+
+    fn cut(&mut self, seat: Seat, attempt: AttemptId, pieces: u32) {
+        self.ask(seat, Request::Cut { attempt, pieces });
+    }
+
+    fn recall(&mut self, seat: Seat) {
+        self.ask(seat, Request::Recall);
+    }
+
+    fn cancel(&mut self, seat: Seat, attempt: AttemptId) {
+        match self.is_call(seat, attempt) {
+            Some(true) => {
+                self.ask(seat, Request::Cancel(attempt));
+                self.deadlines.push_back((Instant::now() + GRACE, seat, attempt));
+            }
+            // At once, since the folders that it writes to are about to go.
+            Some(false) => drop(self.workers.remove(&seat)),
+            None => {}
         }
     }
 
     fn discard(&mut self, attempt: AttemptId) {
         remove_files_of(attempt, &self.scratch);
     }
-}
 
-impl Drop for Processes {
-    fn drop(&mut self) {
-        while let Some(&attempt) = self.attempts.keys().next() {
-            self.cancel(attempt);
-        }
+    fn remove_node(&mut self, node: NodeId) {
+        self.workers.retain(|seat, _| seat.node != node);
     }
 }

@@ -7,46 +7,52 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use trimtab_plan::AttemptId;
 use trimtab_plan::scheduler::Reading;
-use trimtab_shuffle::Budget;
 
-use crate::attempt::{Assignment, Report};
+use super::{End, Settings};
+use crate::attempt::Assignment;
+use crate::compute::Call;
 use crate::frontier::Cut;
 use crate::job::JobSpec;
 
 /// A worker's last argument. Its standard input is a socket to the coordinator.
 pub(super) const WORKER_FLAG: &str = "--trimtab-worker";
 
-/// Closing the socket asks a worker to die.
+/// A frame holds a list of these. Closing the socket asks a worker to die.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
+    /// The job of each `Start` from here on.
+    Job(Box<JobSpec>),
     Start(Box<Start>),
-    /// Gets no answer if the attempt has ended.
+    Call(AttemptId, Call),
     Cut {
         attempt: AttemptId,
         pieces: u32,
     },
+    Recall,
+    Cancel(AttemptId),
 }
 
-/// Asks an idle worker to run an attempt.
+/// Asks for an attempt at a stage.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Start {
-    /// Left out when the worker's last attempt was of the same job.
-    pub job: Option<JobSpec>,
     pub assignment: Assignment,
-    pub budget: Budget,
+    pub settings: Settings,
     pub scratch: OsString,
 }
 
+/// A frame holds one of these. An attempt's end is sent before the next attempt begins, so that a
+/// crash is put down to the right one.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    Progress(Reading),
-    Cut(Option<Cut>),
-    Ended(Box<Report>),
+    Progress(AttemptId, Reading),
+    Cut(AttemptId, Option<Cut>),
+    Ended(AttemptId, End),
 }
 
 pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let frame = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    to.write_all(&(frame.len() as u64).to_le_bytes())?;
+    let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+    let length = frame.len() as u64 - 8;
+    frame[..8].copy_from_slice(&length.to_le_bytes());
     to.write_all(&frame)
 }
 

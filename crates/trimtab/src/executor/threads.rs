@@ -1,129 +1,175 @@
 //! Runs attempts on threads of this process, where map output can stay in memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use trimtab_plan::scheduler::Reading;
+use trimtab_plan::scheduler::{Reading, Seat};
 use trimtab_plan::{AttemptId, NodeId};
 use trimtab_shuffle::{Budget, HeldMemory, Run, Workspace};
 
-use super::{Executor, GRACE, Notice, Notify, THIS_MACHINE, remove_files_of};
-use crate::Error;
-use crate::attempt::{Assignment, Attempt, MapOutput, Report, path_of};
-use crate::frontier::Frontier;
+use super::slot::{Controls, Slot};
+use super::{End, Executor, GRACE, Notice, Notify, STACK, Settings, digest, lock, remove_files_of};
+use crate::attempt::{Assignment, Attempt, InputRuns, MapOutput, path_of};
+use crate::compute::Call;
 use crate::job::BuiltJob;
+use crate::{Error, Jobs};
 
-/// What a program's main thread usually has, so that code which works there works here.
-const STACK: usize = 8 << 20;
+pub(super) struct Threads {
+    shared: Arc<Shared>,
+    /// A slot gets its thread when it is first used.
+    slots: BTreeMap<Seat, Arc<Slot<Order>>>,
+    to_wake: BTreeSet<Seat>,
+    /// Those of removed nodes that were still busy.
+    closed: Vec<Arc<Slot<Order>>>,
+}
 
-pub(super) struct Threads(Arc<Node>);
-
-struct Node {
-    budget: Budget,
+struct Shared {
+    jobs: Jobs,
     held: HeldMemory,
     scratch: PathBuf,
     notify: Notify,
-    state: Mutex<State>,
-    attempt_ended: Condvar,
+    outputs: Mutex<HashMap<AttemptId, Vec<Run>>>,
 }
 
-#[derive(Default)]
-struct State {
-    /// Each one's signal to stop, and its frontier.
-    running: HashMap<AttemptId, (Arc<AtomicBool>, Arc<Frontier>)>,
-    outputs: HashMap<AttemptId, Vec<Run>>,
+enum Order {
+    Stage(Arc<BuiltJob>, Box<Assignment>, InputRuns, Settings),
+    Call(Call),
+}
+
+impl Shared {
+    fn run(&self, id: AttemptId, order: Order, controls: &Controls) -> End {
+        let (job, assignment, runs, settings) = match order {
+            Order::Call(call) => return call.run(&self.jobs, &controls.cancelled),
+            Order::Stage(job, assignment, runs, settings) => (job, assignment, runs, settings),
+        };
+        let (folder, held) = (path_of(id, &self.scratch), Some(self.held.clone()));
+        let workspace = Workspace::new(settings.budget, held, folder, controls.cancelled.clone());
+        let attempt = Attempt::new(&job, &assignment, runs, workspace, &controls.frontier);
+        digest::run(attempt, settings, |runs| {
+            if runs.is_empty() {
+                return MapOutput::Files([].into());
+            }
+            lock(&self.outputs).insert(id, runs);
+            MapOutput::Kept(id)
+        })
+    }
+
+    fn give_back(&self, attempts: impl IntoIterator<Item = AttemptId>) {
+        attempts.into_iter().for_each(|id| (self.notify)(Notice::Ended(id, End::Returned)));
+    }
 }
 
 impl Threads {
-    pub fn new(budget: Budget, scratch: &Path, notify: Notify) -> Threads {
-        let (state, attempt_ended) = Default::default();
-        let (held, scratch) = (HeldMemory::new(budget), scratch.into());
-        Threads(Arc::new(Node { budget, held, scratch, notify, state, attempt_ended }))
+    pub fn new(jobs: &Jobs, budget: Budget, scratch: &Path, notify: Notify) -> Threads {
+        let (outputs, slots, to_wake, closed) = Default::default();
+        let (jobs, held, scratch) = (jobs.clone(), HeldMemory::new(budget), scratch.into());
+        Threads {
+            shared: Shared { jobs, held, scratch, notify, outputs }.into(),
+            slots,
+            to_wake,
+            closed,
+        }
     }
-}
 
-impl Node {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn spawn(&self) -> io::Result<Arc<Slot<Order>>> {
+        let slot = Slot::new();
+        let (shared, own) = (self.shared.clone(), slot.clone());
+        std::thread::Builder::new().stack_size(STACK).spawn(move || {
+            while let Some((attempt, order, controls)) = own.next() {
+                (shared.notify)(Notice::Ended(attempt, shared.run(attempt, order, &controls)));
+            }
+        })?;
+        Ok(slot)
     }
 
-    fn end(&self, attempt: AttemptId, report: Report) {
-        self.state().running.remove(&attempt);
-        self.attempt_ended.notify_all();
-        (self.notify)(Notice::Ended(attempt, report.into()));
+    fn give(&mut self, seat: Seat, attempt: AttemptId, order: Order) {
+        if !self.slots.contains_key(&seat) {
+            match self.spawn() {
+                Ok(slot) => self.slots.insert(seat, slot),
+                Err(cause) => {
+                    let end = End::failure(Error::System("start a thread", cause));
+                    return (self.shared.notify)(Notice::Ended(attempt, end));
+                }
+            };
+        }
+        self.slots[&seat].push(attempt, order);
+        self.to_wake.insert(seat);
     }
 }
 
 impl Executor for Threads {
-    fn nodes(&self) -> Vec<(NodeId, usize)> {
-        vec![(THIS_MACHINE, self.0.budget.slots())]
+    fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings) {
+        let outputs = lock(&self.shared.outputs);
+        let runs = work.runs(|attempt| &outputs[&attempt]);
+        drop(outputs);
+        self.give(seat, work.attempt, Order::Stage(job.clone(), work.into(), runs, settings));
+        self.flush();
     }
 
-    fn start(&mut self, _: NodeId, job: &Arc<BuiltJob>, assignment: Assignment) {
-        let (node, job, id) = (self.0.clone(), job.clone(), assignment.attempt);
-        let mut state = self.0.state();
-        let (cancelled, frontier) = state.running.entry(id).or_default().clone();
-        let runs = assignment.runs(|attempt| &state.outputs[&attempt]);
-        drop(state);
-        let run = move || {
-            let folder = path_of(id, &node.scratch);
-            let workspace = Workspace::new(node.budget, Some(node.held.clone()), folder, cancelled);
+    fn call(&mut self, seat: Seat, attempt: AttemptId, call: Call) {
+        self.give(seat, attempt, Order::Call(call));
+    }
 
-            let report = Attempt::new(&job, &assignment, runs, workspace, &frontier).run(|runs| {
-                if !runs.is_empty() {
-                    node.state().outputs.insert(id, runs);
-                    return MapOutput::Kept(id);
-                }
-                MapOutput::Files([].into())
-            });
-            node.end(id, report);
-        };
-        if let Err(cause) = std::thread::Builder::new().stack_size(STACK).spawn(run) {
-            self.0.end(id, Err(Error::System("start a thread", cause).into()));
+    fn flush(&mut self) {
+        while let Some(seat) = self.to_wake.pop_first() {
+            self.slots.get(&seat).inspect(|slot| slot.wake());
         }
     }
 
-    fn readings(&self) -> Vec<(AttemptId, Reading)> {
-        let state = self.0.state();
-        state
-            .running
-            .iter()
-            .map(|(&attempt, (_, frontier))| (attempt, frontier.reading()))
-            .collect()
+    fn tick(&mut self) -> Vec<(AttemptId, Reading)> {
+        let running = self.slots.values().filter_map(|slot| slot.current());
+        running.map(|(attempt, controls)| (attempt, controls.frontier.reading())).collect()
     }
 
-    fn cut(&mut self, attempt: AttemptId, pieces: u32) {
-        let Some((_, frontier)) = self.0.state().running.get(&attempt).cloned() else { return };
-        let notify = self.0.notify.clone();
-        let cut = move || frontier.cut(pieces, |cut| notify(Notice::Cut(attempt, cut)));
-        if std::thread::Builder::new().spawn(cut).is_err() {
-            (self.0.notify)(Notice::Cut(attempt, None));
+    fn cut(&mut self, seat: Seat, attempt: AttemptId, pieces: u32) {
+        let notify = self.shared.notify.clone();
+        let controls = self.slots.get(&seat).and_then(|slot| slot.controls_of(attempt));
+        let cutter = controls.and_then(|controls| {
+            let cut =
+                move || controls.frontier.cut(pieces, |cut| notify(Notice::Cut(attempt, cut)));
+            std::thread::Builder::new().spawn(cut).ok()
+        });
+        if cutter.is_none() {
+            (self.shared.notify)(Notice::Cut(attempt, None));
         }
     }
 
-    fn cancel(&mut self, attempt: AttemptId) {
-        if let Some((cancelled, _)) = self.0.state().running.get(&attempt) {
-            cancelled.store(true, Ordering::Relaxed);
-        }
+    fn recall(&mut self, seat: Seat) {
+        self.shared.give_back(self.slots.get(&seat).into_iter().flat_map(|slot| slot.recall()));
+    }
+
+    fn cancel(&mut self, seat: Seat, attempt: AttemptId) {
+        self.shared.give_back(self.slots.get(&seat).and_then(|slot| slot.cancel(attempt)));
     }
 
     fn discard(&mut self, attempt: AttemptId) {
-        let runs = self.0.state().outputs.remove(&attempt);
+        let runs = lock(&self.shared.outputs).remove(&attempt);
         if runs.is_some() {
             // Unmapping takes milliseconds per run, in which no job would be scheduled.
             drop(std::thread::Builder::new().spawn(move || drop(runs)));
         }
-        remove_files_of(attempt, &self.0.scratch);
+        remove_files_of(attempt, &self.shared.scratch);
+    }
+
+    fn remove_node(&mut self, node: NodeId) {
+        self.closed.retain(|slot| slot.current().is_some());
+        for (_, slot) in self.slots.extract_if(.., |seat, _| seat.node == node) {
+            self.shared.give_back(slot.close());
+            self.closed.push(slot);
+        }
     }
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        let state = self.0.state();
-        state.running.values().for_each(|(cancelled, _)| cancelled.store(true, Ordering::Relaxed));
-        let is_busy = |state: &mut State| !state.running.is_empty();
-        drop(self.0.attempt_ended.wait_timeout_while(state, GRACE, is_busy));
+        self.slots.values().for_each(|slot| drop(slot.close()));
+        // What has not ended its programs by then leaves them to the watchdog.
+        let deadline = Instant::now() + GRACE;
+        for slot in self.slots.values().chain(&self.closed) {
+            slot.wait(deadline.saturating_duration_since(Instant::now()));
+        }
     }
 }

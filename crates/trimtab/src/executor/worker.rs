@@ -1,18 +1,18 @@
 //! The life of a worker process.
 
-use std::io;
+use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex};
 
-use trimtab_plan::AttemptId;
 use trimtab_shuffle::{Run, Workspace};
 
-use super::TICK;
 use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
-use crate::attempt::{Attempt, MapOutput, Report, path_of};
-use crate::frontier::Frontier;
-use crate::job::BuiltJob;
+use super::slot::{Controls, Slot};
+use super::{End, TICK, digest, lock};
+use crate::attempt::{Attempt, MapOutput, path_of};
+use crate::compute::Call;
+use crate::job::{BuiltJob, JobSpec};
 use crate::{Error, Jobs};
 
 /// If this process was started as a worker, runs attempts of `jobs` and never returns.
@@ -29,15 +29,18 @@ pub(crate) fn is_worker() -> bool {
     std::env::args_os().skip(1).next_back().is_some_and(|argument| argument == WORKER_FLAG)
 }
 
-/// The socket for replies, and the attempt that they are about. One lock for both, so that nothing
-/// is said of an attempt after its end.
-struct Line {
-    socket: UnixStream,
-    running: Option<(AttemptId, Arc<Frontier>)>,
+enum Order {
+    Stage(Arc<JobSpec>, Box<Start>),
+    Call(Call),
 }
 
-fn lock(line: &Mutex<Line>) -> MutexGuard<'_, Line> {
-    line.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Clone)]
+struct Line(Arc<Mutex<UnixStream>>);
+
+impl Line {
+    fn say(&self, reply: &Reply) -> io::Result<()> {
+        send(&*lock(&self.0), reply)
+    }
 }
 
 fn serve(jobs: &Jobs) -> io::Result<()> {
@@ -45,72 +48,77 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // Users' code, and the programs that it starts, must not read our messages.
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    let line = Arc::new(Mutex::new(Line { socket: socket.try_clone()?, running: None }));
-    let (sender, starts) = mpsc::channel();
-    let (listening, ticking) = (line.clone(), line.clone());
+    let (line, slot) = (Line(Arc::new(socket.try_clone()?.into())), Slot::new());
+    let (listening, ticking) = ((line.clone(), slot.clone()), (line.clone(), slot.clone()));
     // On its own thread, so that we end with the coordinator even in the middle of an attempt.
     std::thread::spawn(move || {
-        let _ = listen(&socket, &listening, &sender);
+        let _ = listen(socket, &listening.0, &listening.1);
         std::process::exit(0)
     });
     std::thread::spawn(move || {
         loop {
             std::thread::sleep(TICK);
-            if let Line { socket, running: Some((_, frontier)) } = &*lock(&ticking) {
-                let _ = send(socket, &Reply::Progress(frontier.reading()));
+            if let Some((attempt, controls)) = ticking.1.current() {
+                let _ = ticking.0.say(&Reply::Progress(attempt, controls.frontier.reading()));
             }
         }
     });
-    let mut built = Err(Error::Usage("no job was sent".into()));
-    for (mut start, frontier) in starts {
-        if let Some(spec) = start.job.take() {
-            built = jobs.build(spec);
-        }
-        let report = match &built {
-            Ok(job) => run(job, *start, &frontier),
-            Err(error) => {
-                Err(Error::Usage(format!("a worker cannot build the job: {error}")).into())
+    let mut last_built = None;
+    while let Some((attempt, order, controls)) = slot.next() {
+        let end = match order {
+            Order::Call(call) => call.run(jobs, &controls.cancelled),
+            Order::Stage(spec, start) => {
+                last_built.take_if(|(last, _)| !Arc::ptr_eq(last, &spec));
+                let build = || (spec.clone(), jobs.build(JobSpec::clone(&spec)));
+                match &last_built.get_or_insert_with(build).1 {
+                    Ok(job) => run(job, *start, &controls),
+                    Err(error) => End::failure(Error::Usage(format!(
+                        "a worker cannot build the job: {error}"
+                    ))),
+                }
             }
         };
-        let mut line = lock(&line);
-        line.running = None;
-        send(&line.socket, &Reply::Ended(report.into()))?;
+        line.say(&Reply::Ended(attempt, end))?;
     }
     Ok(())
 }
 
-fn listen(
-    socket: &UnixStream,
-    line: &Mutex<Line>,
-    starts: &mpsc::Sender<(Box<Start>, Arc<Frontier>)>,
-) -> io::Result<()> {
+fn listen(socket: UnixStream, line: &Line, slot: &Slot<Order>) -> io::Result<()> {
+    let (mut socket, mut job) = (BufReader::new(socket), None);
+    let give_back = |attempt| line.say(&Reply::Ended(attempt, End::Returned));
     loop {
-        match receive(socket)? {
-            Request::Start(start) => {
-                let frontier = Arc::new(Frontier::default());
-                lock(line).running = Some((start.assignment.attempt, frontier.clone()));
-                starts.send((start, frontier)).map_err(|_| io::ErrorKind::BrokenPipe)?;
-            }
-            Request::Cut { attempt, pieces } => {
-                if let Line { socket, running: Some((running, frontier)) } = &*lock(line)
-                    && *running == attempt
-                {
-                    frontier.cut(pieces, |cut| drop(send(socket, &Reply::Cut(cut))));
+        for request in receive::<Vec<Request>>(&mut socket)? {
+            match request {
+                Request::Job(spec) => job = Some(Arc::from(spec)),
+                Request::Start(start) => {
+                    let job = job.clone().ok_or(io::ErrorKind::InvalidData)?;
+                    slot.push(start.assignment.attempt, Order::Stage(job, start));
                 }
+                Request::Call(attempt, call) => slot.push(attempt, Order::Call(call)),
+                Request::Cut { attempt, pieces } => {
+                    let answer = |cut| drop(line.say(&Reply::Cut(attempt, cut)));
+                    match slot.controls_of(attempt) {
+                        Some(controls) => controls.frontier.cut(pieces, answer),
+                        None => answer(None),
+                    }
+                }
+                Request::Recall => slot.recall().into_iter().try_for_each(give_back)?,
+                Request::Cancel(attempt) => slot.cancel(attempt).map_or(Ok(()), give_back)?,
             }
         }
+        slot.wake();
     }
 }
 
-fn run(job: &BuiltJob, start: Start, frontier: &Frontier) -> Report {
-    let Start { assignment, budget, scratch, .. } = start;
+fn run(job: &BuiltJob, start: Start, controls: &Controls) -> End {
+    let Start { assignment, settings, scratch } = start;
     let folder = path_of(assignment.attempt, scratch.as_ref());
-    let workspace = Workspace::new(budget, None, folder, Arc::default());
+    let workspace = Workspace::new(settings.budget, None, folder, controls.cancelled.clone());
     let runs = assignment.runs(|_| unreachable!("workers keep no output in memory"));
     let file = |run| match run {
         Run::File(file) => file,
         Run::Memory(_) => unreachable!("the workspace holds no runs"),
     };
-    let attempt = Attempt::new(job, &assignment, runs, workspace, frontier);
-    attempt.run(|runs| MapOutput::Files(runs.into_iter().map(file).collect()))
+    let attempt = Attempt::new(job, &assignment, runs, workspace, &controls.frontier);
+    digest::run(attempt, settings, |runs| MapOutput::Files(runs.into_iter().map(file).collect()))
 }

@@ -40,9 +40,24 @@ impl Sandbox {
     }
 
     pub fn engine(&self, executor: ExecutorKind, workers: usize, memory: usize) -> Engine {
+        Engine::start(crate::jobs(), &self.resources(executor, workers, memory)).unwrap()
+    }
+
+    /// An engine with one slot on each of these nodes.
+    pub fn cluster(&self, executor: ExecutorKind, nodes: &[&str]) -> Engine {
+        let local_nodes = nodes.iter().map(|name| name.to_string()).collect();
+        let resources = self.resources(executor, nodes.len(), 8 * MIB);
+        Engine::start(crate::jobs(), &EngineOptions { local_nodes, ..resources }).unwrap()
+    }
+
+    pub fn resources(
+        &self,
+        executor: ExecutorKind,
+        workers: usize,
+        memory: usize,
+    ) -> EngineOptions {
         let (workers, scratch) = (NonZeroUsize::new(workers), Some(self.path("scratch")));
-        let options = EngineOptions { workers, memory: Some(memory), scratch, executor };
-        Engine::start(crate::jobs(), &options).unwrap()
+        EngineOptions { workers, memory: Some(memory), scratch, executor, ..Default::default() }
     }
 
     /// `job` is a name, and then any further arguments after spaces.
@@ -96,7 +111,7 @@ pub fn options() -> JobOptions {
     JobOptions { overwrite: true, no_sync: true, ..JobOptions::default() }
 }
 
-pub fn finish(job: JobHandle) -> Result<Summary> {
+pub fn finish<T>(job: JobHandle<T>) -> Result<T> {
     assert!(job.ends_within(PATIENCE), "the job hangs at {:?}", job.progress());
     job.wait()
 }
@@ -111,7 +126,7 @@ pub fn wait_until(condition: impl Fn() -> bool) {
 }
 
 #[track_caller]
-pub fn assert_fails(result: Result<Summary>, saying: &[&str]) {
+pub fn assert_fails<T: std::fmt::Debug>(result: Result<T>, saying: &[&str]) {
     let message = result.expect_err("the job should fail").to_string();
     for words in saying {
         assert!(message.contains(words), "{words:?} is not in: {message}");

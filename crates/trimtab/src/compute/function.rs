@@ -1,0 +1,100 @@
+//! Registered functions, and calls of them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+use trimtab_plan::TaskId;
+
+use super::{Type, encode};
+use crate::dataset::take_value;
+use crate::executor::End;
+use crate::{BString, Error, Jobs, Result, UserResult, Value, panics};
+
+type Body = dyn Fn(&TaskContext, &[u8]) -> Result<BString> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub(super) argument: Type,
+    pub(super) result: Type,
+    body: Arc<Body>,
+}
+
+impl Jobs {
+    /// Adds a function that the tasks of compute jobs can call. Give it several arguments as a tuple
+    /// or a struct, and raw bytes as a [`BString`].
+    #[must_use]
+    pub fn with_function<A: Value, R: Value>(
+        mut self,
+        name: &str,
+        function: impl Fn(&TaskContext, A) -> UserResult<R> + Send + Sync + 'static,
+    ) -> Jobs {
+        let body = Arc::new(move |context: &TaskContext, mut argument: &[u8]| {
+            encode(&function(context, take_value(&mut argument)?).map_err(Error::user)?)
+        });
+        let function = Function { argument: Type::of::<A>(), result: Type::of::<R>(), body };
+        self.functions.insert(name.into(), function);
+        self
+    }
+
+    pub(super) fn function(&self, name: &str) -> Result<&Function> {
+        let unknown = || Error::Usage(format!("there is no function named {name:?}"));
+        self.functions.get(name).ok_or_else(unknown)
+    }
+}
+
+/// What all attempts at a task share.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub function: String,
+    pub argument: BString,
+}
+
+/// An attempt at a compute task, as data.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Call {
+    pub request: Arc<Request>,
+    pub task: TaskId,
+    pub node: Arc<str>,
+    pub failures: u32,
+}
+
+impl Call {
+    pub fn run(&self, jobs: &Jobs, cancelled: &AtomicBool) -> End {
+        let Request { function, argument } = &*self.request;
+        let context = TaskContext { call: self, cancelled };
+        match panics::catch(|| (jobs.function(function)?.body)(&context, argument)) {
+            Ok(answer) => End::Answered(answer),
+            Err(error) => End::failure(error),
+        }
+    }
+}
+
+/// What a function can know of the task that calls it.
+pub struct TaskContext<'a> {
+    call: &'a Call,
+    cancelled: &'a AtomicBool,
+}
+
+impl TaskContext<'_> {
+    /// The same in every attempt.
+    pub fn id(&self) -> TaskId {
+        self.call.task
+    }
+
+    /// The name of the node that it is running on.
+    pub fn node(&self) -> &str {
+        &self.call.node
+    }
+
+    /// How many earlier attempts failed. One whose node was lost does not count.
+    pub fn failures(&self) -> u32 {
+        self.call.failures
+    }
+
+    /// Whether its result is no longer wanted. A long function should look now and then, and return.
+    /// A thread keeps its slot until then; a worker process is killed after half a second.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+}

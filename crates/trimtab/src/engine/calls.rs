@@ -1,0 +1,106 @@
+//! What the coordinator knows of one compute job.
+
+use std::sync::{Arc, mpsc};
+
+use trimtab_plan::TaskId;
+use trimtab_plan::scheduler::{Ending, JobShape, TaskShape};
+
+use super::Status;
+use crate::compute::{Call, Request};
+use crate::{BString, Error, Progress, Result};
+
+/// Each task's result and node, in split order.
+pub(crate) type Answers = Vec<Option<(BString, Arc<str>)>>;
+
+pub(crate) struct CallsJob {
+    pub status: Arc<Status>,
+    requests: Vec<Arc<Request>>,
+    /// Until the scheduler asks for them.
+    shapes: Vec<TaskShape>,
+    retries: u32,
+    failures: Vec<u32>,
+    last_failure: String,
+    answers: Answers,
+    answered: usize,
+    done: mpsc::Sender<Result<Answers>>,
+}
+
+impl CallsJob {
+    pub fn new(
+        status: Arc<Status>,
+        tasks: Vec<(Arc<Request>, TaskShape)>,
+        retries: u32,
+        done: mpsc::Sender<Result<Answers>>,
+    ) -> CallsJob {
+        let (failures, answers) = (vec![0; tasks.len()], vec![None; tasks.len()]);
+        let (requests, shapes) = tasks.into_iter().unzip();
+        let (last_failure, answered) = Default::default();
+        CallsJob {
+            status,
+            requests,
+            shapes,
+            retries,
+            failures,
+            last_failure,
+            answers,
+            answered,
+            done,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.requests.len()
+    }
+
+    pub(super) fn shape(&self) -> JobShape {
+        let stage_inputs = vec![Vec::new()];
+        JobShape { stage_inputs, retries: self.retries, is_calls: true, ..JobShape::default() }
+    }
+
+    pub(super) fn plan(&mut self) -> Vec<TaskShape> {
+        self.show_progress();
+        std::mem::take(&mut self.shapes)
+    }
+
+    fn show_progress(&self) {
+        let done = self.answered as f32 / self.len().max(1) as f32;
+        self.status.set_progress(Progress { stage: 1, stages: 1, done });
+    }
+
+    pub(super) fn call(&self, task: TaskId, node: Arc<str>) -> Call {
+        let (request, failures) = (self.requests[task.index].clone(), self.failures[task.index]);
+        Call { request, task, node, failures }
+    }
+
+    pub(super) fn accept(&mut self, task: TaskId, answer: BString, node: Arc<str>) {
+        self.answers[task.index] = Some((answer, node));
+        self.answered += 1;
+        self.show_progress();
+    }
+
+    fn describe(&self, task: TaskId) -> String {
+        format!("task {}, a call of {:?}", task.index, self.requests[task.index].function)
+    }
+
+    pub(super) fn note_failure(&mut self, task: TaskId, node: &str, message: &str) {
+        self.failures[task.index] = self.failures[task.index].saturating_add(1);
+        self.last_failure = format!("{} on node {node:?}: {message}", self.describe(task));
+    }
+
+    pub(super) fn finish(self, ending: Ending) {
+        let failure = |message, attempts| Err(Error::Task { message, attempts, report: None });
+        let result = match ending {
+            Ending::Succeeded => Ok(self.answers),
+            Ending::Failed(task) => failure(self.last_failure, self.failures[task.index]),
+            Ending::Stranded(task) => {
+                failure(format!("{}: every node that may run it has left", self.describe(task)), 1)
+            }
+            Ending::Cancelled => Err(Error::Cancelled),
+        };
+        let _ = self.done.send(result);
+    }
+
+    pub(super) fn refuse(self, error: Error) {
+        let _ = self.done.send(Err(error));
+    }
+}
