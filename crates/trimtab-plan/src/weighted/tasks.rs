@@ -83,6 +83,18 @@ impl Tasks {
         self.sizes[task as usize].into()
     }
 
+    pub fn are_largest_first(&self) -> bool {
+        self.sizes.is_sorted_by(|a, b| a >= b)
+    }
+
+    /// Each task's size and holders.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &[u32])> {
+        let holders =
+            self.starts.windows(2).map(|at| &self.holders[at[0] as usize..at[1] as usize]);
+        self.sizes.iter().copied().zip(holders)
+    }
+
     pub fn mean_size(&self) -> f64 {
         mean(&self.sizes)
     }

@@ -79,7 +79,8 @@ impl Family {
     /// A weight that no placement of these splits on nodes with one slot can beat.
     ///
     /// The largest split is somewhere, and the nodes must hold all splits even if these could be
-    /// divided at will, where no node can run more locally than it holds.
+    /// divided at will, where no node can run more locally than it holds. A split with one copy
+    /// that would be too heavy on its own anywhere else must stay with that copy.
     pub fn lower_bound(self, splits: &[Split], nodes: usize) -> f64 {
         let mean = splits.iter().map(|split| split.bytes as f64).sum::<f64>() / splits.len() as f64;
         let mut held = vec![0.0; nodes];
@@ -88,13 +89,23 @@ impl Family {
             largest = largest.max(split.bytes as f64 / mean);
             holders(split).for_each(|node| held[node] += split.bytes as f64 / mean);
         }
-        let total = splits.len() as f64;
+        let lone = splits.iter().filter(|split| split.holders.len() == 1);
+        let lone =
+            lone.flat_map(|split| holders(split).map(|node| (split.bytes as f64 / mean, node)));
+        let mut lone: Vec<(f64, usize)> = lone.collect();
+        lone.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let (total, ratio) = (splits.len() as f64, f64::from(self.remote) / 100.0);
         let (mut low, mut high) = (0.0, total);
         for _ in 0..60 {
             let level = f64::midpoint(low, high);
             let local = held.iter().map(|held| level.min(*held)).sum::<f64>().min(total);
-            let needed = local + (total - local) * f64::from(self.remote) / 100.0;
-            *if needed <= level * nodes as f64 { &mut high } else { &mut low } = level;
+            let needed = local + (total - local) * ratio;
+            let mut bound_to = vec![0.0; nodes];
+            for &(size, node) in lone.iter().take_while(|lone| lone.0 * ratio > level) {
+                bound_to[node] += size;
+            }
+            let fits = needed <= level * nodes as f64 && bound_to.iter().all(|&size| size <= level);
+            *if fits { &mut high } else { &mut low } = level;
         }
         100.0 * low.max(largest)
     }

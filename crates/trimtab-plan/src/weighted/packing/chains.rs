@@ -18,6 +18,9 @@ const FREE_EFFORT: i64 = 128;
 /// How many of a host's tasks are offered in exchange for a lighter one.
 const SWAPS_TRIED: usize = 6;
 
+/// With fewer tasks than this on a host, a fresh search is as cheap as following the last one.
+const WORTH_FOLLOWING: usize = 64;
+
 /// How a chain arrives at a host.
 #[derive(Clone, Copy, Default)]
 struct Link {
@@ -41,6 +44,8 @@ struct Visit {
     hopeless_from: i64,
     /// Where the last look at its tasks stopped. Those before were of no use then.
     cursor: usize,
+    /// Where the last chain through it went next.
+    next: Option<u32>,
 }
 
 /// The working memory of searches.
@@ -56,6 +61,8 @@ pub(super) struct Chains {
     source: u32,
     /// The size of the smallest task that this search has offered to all hosts.
     smallest_offered: u64,
+    /// Whether this search only follows the ways of earlier chains.
+    is_following: bool,
 }
 
 /// The last host of a chain, and how the chain arrives there.
@@ -72,6 +79,7 @@ impl Chains {
             effort: 0,
             source: NOWHERE,
             smallest_offered: 0,
+            is_following: false,
         }
     }
 
@@ -116,13 +124,17 @@ impl Chains {
             return false;
         }
         state.assign(task, NOWHERE);
-        self.start(NOWHERE);
-        for (host, gain) in better {
-            let allowance = if is_trading { gain - 1 } else { 0 };
-            let need = state.excess(host) + cost;
-            self.reach(host, Link { task, from: NOWHERE, need, allowance, relief: 0 });
-        }
-        let is_home = self.run(state);
+        // Where many tasks must go the same long way, only the first has to look for it.
+        let is_home = [true, false].into_iter().any(|is_following| {
+            self.start(NOWHERE);
+            self.is_following = is_following;
+            for (host, gain) in better.clone() {
+                let allowance = if is_trading { gain - 1 } else { 0 };
+                let need = state.excess(host) + cost;
+                self.reach(host, Link { task, from: NOWHERE, need, allowance, relief: 0 });
+            }
+            self.run(state)
+        });
         if !is_home {
             state.assign(task, origin);
             for &host in &self.settled {
@@ -160,6 +172,7 @@ impl Chains {
         self.settled.clear();
         self.source = source;
         self.smallest_offered = u64::MAX;
+        self.is_following = false;
     }
 
     /// Notes a way to a host, and returns it if the chain can end there.
@@ -195,7 +208,9 @@ impl Chains {
             if let Some((mut to, mut link)) = self.pass_on(state, host) {
                 while link.task != NOWHERE {
                     state.assign(link.task, to);
-                    let Some(earlier) = self.visits.get(link.from as usize) else { break };
+                    let Some(earlier) = self.visits.get_mut(link.from as usize) else { break };
+                    earlier.next =
+                        Some(to).filter(|_| state.members(link.from).len() >= WORTH_FOLLOWING);
                     (to, link) = (link.from, earlier.link);
                 }
                 // Relief may come in steps as small as one likes, so it is never quite free.
@@ -211,7 +226,10 @@ impl Chains {
     /// that may become remote on all hosts.
     fn pass_on(&mut self, state: &State, host: u32) -> Option<End> {
         let (tasks, members) = (state.tasks, state.members(host));
-        let Visit { link: arrival, cursor, .. } = self.visits[host as usize];
+        let Visit { link: arrival, cursor, next, .. } = self.visits[host as usize];
+        if self.is_following && next.is_none() {
+            return None;
+        }
         let source = self.source;
         let onward = |task: u32, to: u32, cost: u64, cost_here: u64, loss: u64| {
             let relief = if host == source { cost_here } else { arrival.relief };
@@ -231,12 +249,15 @@ impl Chains {
             }
             for (rank, &to) in tasks.holders(task).iter().enumerate() {
                 let loss = held.saturating_sub(tasks.held_by_rank(task, rank));
-                if to != host && loss <= arrival.allowance {
+                if to != host
+                    && loss <= arrival.allowance
+                    && (!self.is_following || next == Some(to))
+                {
                     let cost = size * tasks.local_weight;
                     let link = onward(task, to, cost, cost_here, loss);
                     let end =
                         if returns(to, cost) { Some((to, link)) } else { self.reach(to, link) };
-                    if end.is_some() {
+                    if end.is_some() || self.is_following {
                         self.visits[host as usize].cursor = at;
                         return end;
                     }
@@ -245,6 +266,10 @@ impl Chains {
             if held <= arrival.allowance && smallest.is_none_or(|best| (size, held, task) < best) {
                 smallest = Some((size, held, task));
             }
+        }
+        if self.is_following {
+            self.visits[host as usize].next = None;
+            return None;
         }
         let (size, held, task) = smallest?;
         let (cost, cost_here) = (size * tasks.remote_weight, tasks.cost(task, host));

@@ -14,46 +14,82 @@
 mod chains;
 mod exact;
 mod state;
+mod survey;
 
 use super::lightest::{Candidate, Lightest};
 use super::stage::NOWHERE;
 use super::tasks::{Tasks, largest_first};
 use chains::Chains;
 use state::State;
+use survey::Survey;
 
 /// A level within this fraction of a lower bound is not worth lowering.
 const TOLERANCE: f64 = 0.001;
 
+/// From this many tasks per host on, single tasks hardly matter. They are sorted only roughly, and
+/// searches that could gain less than the tolerance are left out.
+const CROWD: usize = 200;
+
 /// Gives a host to each task that has none.
-pub(super) fn complete(tasks: &Tasks, capacities: &[f64], hosts: &mut [u32]) {
-    let unplaced = (0..hosts.len() as u32).filter(|&task| hosts[task as usize] == NOWHERE);
-    let order = largest_first(&tasks.sizes, unplaced);
-    if order.is_empty() {
-        return;
-    }
+pub(super) fn complete(tasks: &Tasks, capacities: &[f64], hosts: &mut Vec<u32>) {
     let mut pinned = vec![0; capacities.len()];
-    if order.len() < tasks.len() {
+    let count = hosts.iter().filter(|&&host| host == NOWHERE).count();
+    if count == 0 {
+        return;
+    } else if count < tasks.len() {
         for (&host, task) in hosts.iter().zip(0..).filter(|&(&host, _)| host != NOWHERE) {
             pinned[host as usize] += tasks.cost(task, host);
         }
+    } else if tasks.are_largest_first() {
+        *hosts = pack(State::new(tasks, capacities, pinned, std::mem::take(hosts)));
+        return;
     }
-    let reordered = (order.len() < tasks.len() || !order.is_sorted()).then(|| tasks.select(&order));
-    let packed = pack(reordered.as_ref().unwrap_or(tasks), capacities, pinned);
+    let unplaced = (0..hosts.len() as u32).filter(|&task| hosts[task as usize] == NOWHERE);
+    let order = if count >= CROWD * capacities.len() {
+        roughly_largest_first(&tasks.sizes, unplaced)
+    } else {
+        largest_first(&tasks.sizes, unplaced)
+    };
+    let packed = pack(State::new(&tasks.select(&order), capacities, pinned, vec![NOWHERE; count]));
     for (task, host) in order.into_iter().zip(packed) {
         hosts[task as usize] = host;
     }
 }
 
-/// The tasks come largest first. `pinned` is the load that each host has without them.
-fn pack(tasks: &Tasks, capacities: &[f64], pinned: Vec<u64>) -> Vec<u32> {
-    let mut state = State::new(tasks, capacities, pinned.clone());
-    let (floor, pressures) = survey(&mut state);
-    let mut packer =
-        Packer { chains: Chains::new(capacities.len()), effort: effort(&state), state };
-    let waiting = packer.place_on_holders(pressures);
-    let (estimate, mut away) = packer.raise_level(floor, waiting);
+/// A counting sort by descending size, where sizes within a factor of two count as equal.
+fn roughly_largest_first(sizes: &[u32], tasks: impl Iterator<Item = u32> + Clone) -> Vec<u32> {
+    let class = |task: u32| sizes[task as usize].leading_zeros() as usize;
+    let mut next = [0; 33];
+    tasks.clone().for_each(|task| next[class(task)] += 1);
+    let mut total = 0;
+    for next in &mut next {
+        total += std::mem::replace(next, total);
+    }
+    let mut order = vec![0; total];
+    for task in tasks {
+        order[next[class(task)]] = task;
+        next[class(task)] += 1;
+    }
+    order
+}
+
+/// The tasks come largest first, and none has a host yet.
+fn pack(mut state: State) -> Vec<u32> {
+    let (tasks, pinned) = (state.tasks, state.loads.clone());
+    let survey = Survey::new(&mut state);
+    let floor = survey.floor;
+    let mut packer = Packer {
+        chains: Chains::new(pinned.len()),
+        effort: effort(&state),
+        is_crowded: tasks.len() >= CROWD * pinned.len(),
+        state,
+    };
+    let waiting = survey.place_on_holders(&mut packer.state);
+    let (estimate, mut away) = packer.raise_level(&survey, waiting);
     packer.place_remotely(&away);
-    for round in 0..3 {
+    let is_close = packer.is_crowded && packer.state.peak() <= estimate * (1.0 + 3.0 * TOLERANCE);
+    let rounds = if is_close && !tasks.has_partial_holders() { 0 } else { 3 };
+    for round in 0..rounds {
         let has_moved = packer.lower_level(floor, estimate);
         if round > 0 && !has_moved {
             break;
@@ -76,119 +112,92 @@ fn effort(state: &State) -> i64 {
     (1e5 * hosts * hosts / tasks).min(500.0 * tasks).max(20_000.0) as i64
 }
 
-/// Sets the limits to a level that no placement can beat, and returns it. Also returns the load that
-/// each host would have if every task were shared evenly among its holders.
-fn survey(state: &mut State) -> (f64, Vec<f32>) {
-    let tasks = state.tasks;
-    let mut pressures: Vec<f32> = state.loads.iter().map(|&load| load as f32).collect();
-    let mut total: u64 = state.loads.iter().sum();
-    let mut dearest = 0;
-    for task in 0..tasks.len() as u32 {
-        let holders = tasks.holders(task);
-        let weight = if holders.is_empty() { tasks.remote_weight } else { tasks.local_weight };
-        let cost = tasks.size(task) * weight;
-        total += cost;
-        dearest = dearest.max(cost);
-        let share = cost as i64 as f32 / holders.len() as f32;
-        holders.iter().for_each(|&host| pressures[host as usize] += share);
-    }
-    let widest = state.capacities.iter().copied().fold(0.0, f64::max);
-    let even = total as f64 / state.capacities.iter().sum::<f64>();
-    let mut floor = even.max(dearest as f64 / widest).max(state.peak());
-    state.set_level(floor);
-    while state.limits.iter().sum::<u64>() < total {
-        floor = state.next_level();
-        state.set_level(floor);
-    }
-    (floor, pressures)
-}
-
 struct Packer<'a> {
     state: State<'a>,
     chains: Chains,
     effort: i64,
+    is_crowded: bool,
 }
 
 impl Packer<'_> {
-    /// Puts each task on the holder with room that is least in demand, counting the tasks still to
-    /// come. Returns those that fit on none.
-    fn place_on_holders(&mut self, mut pressures: Vec<f32>) -> Vec<u32> {
-        let State { tasks, capacities, loads, limits, hosts, .. } = &mut self.state;
-        let scales: Vec<f32> = capacities.iter().map(|&capacity| 1.0 / capacity as f32).collect();
-        let mut waiting = Vec::new();
-        for task in 0..tasks.len() as u32 {
-            let holders = tasks.holders(task);
-            let cost = tasks.size(task) * tasks.local_weight;
-            let whole = cost as i64 as f32;
-            let share = whole / holders.len() as f32;
-            // The bits of a pressure above a host's number.
-            let mut best = u64::MAX;
-            for (rank, &host) in holders.iter().enumerate() {
-                let at = host as usize;
-                pressures[at] -= share;
-                let pressure = ((pressures[at] + whole) * scales[at]).abs();
-                let mut key = u64::from(pressure.to_bits()) << 32 | u64::from(host);
-                if tasks.has_partial_holders() {
-                    key |= u64::from(tasks.held_by_rank(task, rank) < tasks.held_by_rank(task, 0))
-                        << 63;
-                }
-                best = best.min(key | u64::from(loads[at] + cost > limits[at]).wrapping_neg());
-            }
-            if best == u64::MAX {
-                waiting.push(task);
-            } else {
-                let host = best as u32;
-                hosts[task as usize] = host;
-                loads[host as usize] += cost;
-                pressures[host as usize] += whole;
-            }
-        }
-        waiting
-    }
-
     /// Places waiting tasks locally at ever higher levels, until the rest would fit remotely if they
     /// could be divided at will. Returns that level and the rest.
-    fn raise_level(&mut self, mut level: f64, mut waiting: Vec<u32>) -> (f64, Vec<u32>) {
-        let (tasks, capacities) = (self.state.tasks, self.state.capacities);
+    fn raise_level(&mut self, survey: &Survey, mut waiting: Vec<u32>) -> (f64, Vec<u32>) {
+        let Packer { state, chains, .. } = self;
+        let (tasks, capacities) = (state.tasks, state.capacities);
         let capacity: f64 = capacities.iter().sum();
         let saving = tasks.remote_weight as f64 / tasks.local_weight as f64 - 1.0;
-        let mut effort = self.effort;
+        let mut level = survey.floor;
+        // A crowd is searched only for a real gain, and then one search may have to see all of it.
+        let mut effort = self.effort.max((100 * tasks.len() as i64).min(8_000_000));
+        let mut has_risen = false;
         loop {
-            self.chains.begin(effort / 2);
-            let mut is_wanted = vec![false; capacities.len()];
-            let mut size = 0;
-            waiting.retain(|&task| {
-                let is_waiting = !self.chains.place(&mut self.state, task);
-                if is_waiting {
-                    size += tasks.size(task);
-                    tasks.holders(task).iter().for_each(|&host| is_wanted[host as usize] = true);
-                }
-                is_waiting
-            });
-            effort = effort / 2 + self.chains.effort_left();
+            if has_risen {
+                waiting.retain(|&task| !state.place_on_roomiest_holder(task));
+            }
+            let size = |waiting: &[u32]| waiting.iter().map(|&task| tasks.size(task)).sum::<u64>();
+            // Chains between holders end where a holder has room.
+            let holders = (0..capacities.len() as u32).filter(|&host| survey.is_holder(host));
+            let room = -holders.map(|host| state.excess(host) as f64).sum::<f64>();
+            let trifle = if self.is_crowded { level * capacity * TOLERANCE } else { 0.0 };
+            if survey.has_choices
+                && room > trifle
+                && (size(&waiting) * tasks.local_weight) as f64 > trifle
+            {
+                chains.begin(effort / 2);
+                waiting.retain(|&task| !chains.place(state, task));
+                effort = effort / 2 + chains.effort_left();
+            }
             // A step of Newton's method: room on a holder also saves the price of being remote.
-            let needed = self.state.loads.iter().sum::<u64>() + size * tasks.remote_weight;
-            let wanted: f64 = capacities.iter().zip(is_wanted).filter(|x| x.1).map(|x| x.0).sum();
-            let step = (needed as f64 - level * capacity) / (capacity + saving * wanted);
-            if step <= level * TOLERANCE / 4.0 {
+            let needed = state.loads.iter().sum::<u64>() + size(&waiting) * tasks.remote_weight;
+            let shortfall = needed as f64 - level * capacity;
+            let negligible = level * TOLERANCE / 4.0;
+            if shortfall <= negligible * capacity {
                 return (level, waiting);
             }
+            let mut is_wanted = vec![false; capacities.len()];
+            for &host in waiting.iter().flat_map(|&task| tasks.holders(task)) {
+                is_wanted[host as usize] = true;
+            }
+            let wanted: f64 = capacities.iter().zip(is_wanted).filter(|x| x.1).map(|x| x.0).sum();
+            let step = shortfall / (capacity + saving * wanted);
             // Until some limit rises, nothing can change.
-            level = (level + step).max(self.state.next_level());
-            self.state.set_level(level);
+            level = (level + step.max(negligible)).max(state.next_level());
+            state.set_level(level);
+            has_risen = true;
         }
     }
 
-    fn place_remotely(&mut self, waiting: &[u32]) {
+    /// Gives each task to the host that is lightest with it.
+    fn place_remotely(&mut self, mut waiting: &[u32]) {
         let state = &mut self.state;
+        let tasks = state.tasks;
+        if self.is_crowded {
+            // Most tasks need no heap: they fill one host after another, up to the limits. The last
+            // ones, which are the smallest, even out what is left.
+            let mut bulk = &waiting[..waiting.len().saturating_sub(8 * state.loads.len())];
+            let size: u64 = bulk.iter().map(|&task| tasks.size(task)).sum();
+            let hosts = 0..state.loads.len() as u32;
+            let room = -hosts.clone().map(|host| state.excess(host) as f64).sum::<f64>();
+            let part = ((size * tasks.remote_weight) as f64 / room).min(1.0);
+            for host in hosts {
+                let mut quota = (-state.excess(host) as f64 * part) as u64 / tasks.remote_weight;
+                while let Some((&task, rest)) = bulk.split_first()
+                    && let Some(left) = quota.checked_sub(tasks.size(task))
+                {
+                    state.assign(task, host);
+                    (quota, bulk, waiting) = (left, rest, &waiting[1..]);
+                }
+            }
+        }
         let mut lightest = Lightest::new((0..state.loads.len()).map(|host| Candidate {
             host: host as u32,
             load: state.loads[host] as f64,
             capacity: state.capacities[host],
-            weight: state.tasks.remote_weight as f64,
+            weight: tasks.remote_weight as f64,
         }));
         for &task in waiting {
-            lightest.place(state.tasks.size(task) as f64, |host| {
+            lightest.place(tasks.size(task) as f64, |host| {
                 state.assign(task, host);
                 Some(state.loads[host as usize] as f64)
             });
@@ -212,7 +221,7 @@ impl Packer<'_> {
             if fits {
                 peak = self.state.peak();
             } else {
-                floor = self.state.next_level();
+                floor = self.state.next_level().max(guess);
             }
             effort += self.chains.effort_left() - effort / 3;
             guess = f64::NAN;
@@ -238,7 +247,8 @@ impl Packer<'_> {
         let tasks = state.tasks;
         state.set_level(state.peak());
         // Among equal tasks, sending one away to bring another home gains nothing.
-        let may_trade = tasks.sizes.first() != tasks.sizes.last() || tasks.has_partial_holders();
+        let may_trade =
+            tasks.sizes.windows(2).any(|pair| pair[0] != pair[1]) || tasks.has_partial_holders();
         let mut has_moved = false;
         let mut effort = self.effort;
         for is_trading in [false, true, false] {

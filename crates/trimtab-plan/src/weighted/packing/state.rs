@@ -1,7 +1,12 @@
 //! A placement under construction.
 
+use std::hint::select_unpredictable;
+
 use crate::weighted::stage::NOWHERE;
 use crate::weighted::tasks::Tasks;
+
+/// More than all tasks together can weigh.
+const MAX_LOAD: f64 = (1u64 << 53) as f64;
 
 pub(super) struct State<'a> {
     pub tasks: &'a Tasks,
@@ -26,7 +31,12 @@ fn common_divisor(a: u64, b: u64) -> u64 {
 }
 
 impl<'a> State<'a> {
-    pub fn new(tasks: &'a Tasks, capacities: &'a [f64], loads: Vec<u64>) -> State<'a> {
+    pub fn new(
+        tasks: &'a Tasks,
+        capacities: &'a [f64],
+        loads: Vec<u64>,
+        hosts: Vec<u32>,
+    ) -> State<'a> {
         let mut size = 0;
         for equal in tasks.sizes.chunk_by(PartialEq::eq) {
             size = common_divisor(size, equal[0].into());
@@ -38,7 +48,7 @@ impl<'a> State<'a> {
         State {
             tasks,
             capacities,
-            hosts: vec![NOWHERE; tasks.len()],
+            hosts,
             limits: vec![0; loads.len()],
             grain: loads.iter().copied().fold(grain, common_divisor),
             loads,
@@ -57,7 +67,7 @@ impl<'a> State<'a> {
     pub fn set_level(&mut self, level: f64) {
         for (limit, capacity) in self.limits.iter_mut().zip(self.capacities) {
             // A load divided by a capacity and multiplied again must not come out lower.
-            let load = (level * capacity * (1.0 + 4.0 * f64::EPSILON)) as u64;
+            let load = (level * capacity * (1.0 + 4.0 * f64::EPSILON)).min(MAX_LOAD) as u64;
             *limit = load - load % self.grain;
         }
     }
@@ -105,6 +115,19 @@ impl<'a> State<'a> {
             self.loads[to as usize] += self.tasks.cost(task, to);
             self.enrol(task, to);
         }
+    }
+
+    /// Says whether the waiting task fits there.
+    #[inline]
+    pub fn place_on_roomiest_holder(&mut self, task: u32) -> bool {
+        let cost = (self.tasks.size(task) * self.tasks.local_weight) as i64;
+        let rooms = self.tasks.holders(task).iter().map(|&host| (-self.excess(host), host));
+        let roomiest = rooms.fold((0, NOWHERE), |a, b| select_unpredictable(b.0 > a.0, b, a));
+        let fits = roomiest.0 >= cost;
+        if fits {
+            self.assign(task, roomiest.1);
+        }
+        fits
     }
 
     #[inline]
