@@ -42,7 +42,7 @@ fn keys_that_a_plan_chopped_by_range_are_merged_in_order() {
 #[test]
 fn a_compressed_file_of_many_keys_is_planned_and_checked() {
     let sandbox = skewed(10);
-    sandbox.succeeds("{ seq 150000; yes hot | head -n 100000; } | gzip > in.gz");
+    sandbox.succeeds("{ seq 150000; seq 100000 | sed 's,.*,hot,'; } | gzip > in.gz");
     let job = "in.gz --reducers 4 --chop concat";
     let shown = sandbox.prints(&format!("trimtab plan {job} --chopping round-robin"));
     assert!(shown.contains("chopped: 1.") && shown.contains("gets 1.0"), "{shown}");
