@@ -57,7 +57,7 @@ struct Files {
 
 /// Runs a command line, whose first argument is the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let jobs = Jobs::default().with(JOB, build);
+    let jobs = jobs();
     trimtab::serve_if_worker(&jobs);
     match Cli::parse_from(&arguments) {
         Cli { command: Command::Report { output }, .. } => console::exit_code(show_report(&output)),
@@ -68,6 +68,11 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
         Cli { flags, .. } => console::run(jobs, JOB, arguments, flags),
     }
+}
+
+/// What a worker of the command must be able to run.
+pub fn jobs() -> Jobs {
+    Jobs::default().with(JOB, build)
 }
 
 fn show_report(output: &Path) -> trimtab::Result<()> {

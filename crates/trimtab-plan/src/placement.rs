@@ -63,6 +63,8 @@ impl Placement {
         if reducers == 0 || !keys.iter().all(fits) {
             return Err("its keys do not fit its reducers or its kind of chopping");
         }
+        let chopping =
+            chopping.filter(|_| keys.iter().any(|key| key.reducers.first() != key.reducers.last()));
         let keys = keys.iter().map(|placed| (placed.key.clone(), placed.clone())).collect();
         Ok(Placement { reducers, chopping, keys })
     }
@@ -74,7 +76,7 @@ impl Placement {
 
     /// How it chops keys, if it chops any.
     pub fn chopping(&self) -> Option<Chopping> {
-        self.chopping.filter(|_| !self.chopped_keys().is_empty())
+        self.chopping
     }
 
     /// The keys that go to more than one reducer, ascending.

@@ -50,6 +50,7 @@ pub use console::main;
 pub use counters::{Counter, count};
 pub use dataset::{
     Dataset, Emitter, Grouped, Hooks, Pairs, Pass, Persisted, Replay, Row, Shared, Value, Values,
+    append_value,
 };
 pub use engine::{Engine, JobHandle, Progress, Summary};
 pub use error::{Error, Result, UserResult};

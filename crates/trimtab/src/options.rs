@@ -185,8 +185,16 @@ fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
 }
 
 impl EngineOptions {
-    pub(crate) fn scratch(&self) -> PathBuf {
+    /// The folder in which an engine makes its own.
+    pub fn scratch(&self) -> PathBuf {
         self.scratch.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
+    /// The number of workers, and the available memory that trimtab's own buffers leave to their code.
+    pub fn workers_and_spare_memory(&self) -> Result<(usize, usize)> {
+        let (memory, workers) = self.memory_and_slots()?;
+        let available = available_memory().unwrap_or(memory);
+        Ok((workers, available.saturating_sub(memory).max(available / 4)))
     }
 
     pub(crate) fn max_queued_jobs(&self) -> usize {

@@ -164,7 +164,6 @@ pub(crate) enum Destination {
     /// Back to the caller, as records of this type.
     Caller(TypeId),
     /// To a folder or to standard output, once the tasks' files have been made into parts.
-    #[cfg_attr(not(feature = "formats"), expect(dead_code))]
     Arranged(Box<Destination>, Box<Arrange>),
 }
 

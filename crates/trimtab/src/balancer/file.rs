@@ -89,6 +89,11 @@ impl SampledPlan {
         self.stored.is_confident
     }
 
+    /// How it chops keys, if it chops any.
+    pub fn chopping(&self) -> Option<Chopping> {
+        self.placement.chopping()
+    }
+
     /// Each reducer's predicted part of the load.
     pub fn shares(&self) -> &[f64] {
         &self.stored.shares

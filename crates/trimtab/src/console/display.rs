@@ -38,7 +38,8 @@ fn counted(count: u64, thing: &str) -> String {
     format!("{} {thing}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-pub(super) fn summary(summary: &Summary) -> String {
+/// What a command prints when its job has succeeded.
+pub fn summary(summary: &Summary) -> String {
     let mut text = format!(
         "trimtab: read {} ({}, {}), wrote {}",
         counted(summary.input_lines, "line"),

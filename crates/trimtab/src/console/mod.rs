@@ -17,6 +17,8 @@ use crate::{
     Engine, EngineOptions, Error, Job, JobOptions, Jobs, Plan, Result, Summary, UserResult,
 };
 
+pub use display::summary;
+
 const TICK: Duration = Duration::from_millis(50);
 
 /// The flags that every job has.
@@ -125,7 +127,8 @@ fn watch(
     job.wait()
 }
 
-fn state_folder() -> Option<PathBuf> {
+/// Where commands keep the reports of failed jobs.
+pub fn state_folder() -> Option<PathBuf> {
     let configured =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(configured.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("trimtab"))

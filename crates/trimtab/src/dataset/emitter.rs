@@ -25,6 +25,15 @@ impl<T> Emitter<'_, T> {
         self.result.is_err()
     }
 
+    /// Like [`Emitter::emit`], for a record made from a row of a batch: see [`Error::in_row`].
+    #[inline]
+    pub fn emit_for_row(&mut self, row: usize, record: T) {
+        if self.result.is_ok() {
+            self.result =
+                crate::panics::catch(|| (self.sink)(&record)).map_err(|error| error.in_row(row));
+        }
+    }
+
     /// Hands a record to the next step. If that fails, so does the task, when your function returns.
     #[inline]
     pub fn emit(&mut self, record: T) {

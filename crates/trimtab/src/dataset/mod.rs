@@ -30,8 +30,8 @@ pub use replay::{Pass, Replay};
 pub(crate) use reuse::Piece;
 pub use reuse::{Persisted, Shared};
 pub use row::Row;
-pub use value::Value;
-pub(crate) use value::{append_value, take_value};
+pub(crate) use value::take_value;
+pub use value::{Value, append_value};
 
 /// The rest of a stage, to which a step hands its records.
 pub(crate) type Sink<'a, T> = &'a mut dyn FnMut(&T) -> Result<()>;
@@ -183,6 +183,33 @@ impl<T: ?Sized + 'static> Dataset<T> {
         map: impl Fn(&T, &mut Emitter<U>) -> UserResult + Send + Sync + 'static,
     ) -> Dataset<U> {
         self.step(move |record, sink| Emitter::run(sink, |emitter| map(record, emitter)))
+    }
+
+    /// Turns runs of records into one record each. `append` adds a record to a buffer, and `make` gets
+    /// the buffer when it has more than `bytes`, and at the end of each task.
+    pub fn batched<U>(
+        self,
+        bytes: usize,
+        append: impl Fn(&T, &mut Vec<u8>) -> UserResult + Send + Sync + 'static,
+        make: impl Fn(&[u8]) -> UserResult<U> + Send + Sync + 'static,
+    ) -> Dataset<U> {
+        let (upstream, produce) = self.into_parts();
+        upstream.produce(move |attempt, sink| {
+            let mut flush = |buffer: &mut Vec<u8>| {
+                let result = crate::panics::catch(|| sink(&make(buffer).map_err(Error::user)?));
+                buffer.clear();
+                // Unless it is alone, the record that happened to come last must not get the blame.
+                result.map_err(|error| {
+                    if bytes > 0 { error.at(|_| "a batch of records".into()) } else { error }
+                })
+            };
+            let mut buffer = Vec::new();
+            produce(attempt, &mut |record| {
+                append(record, &mut buffer).map_err(Error::user)?;
+                if buffer.len() > bytes { flush(&mut buffer) } else { Ok(()) }
+            })?;
+            if buffer.is_empty() { Ok(()) } else { flush(&mut buffer) }
+        })
     }
 
     /// Turns each record into any number of keys and values, and groups the values by key.

@@ -3,8 +3,11 @@
 use std::any::TypeId;
 use std::path::PathBuf;
 
+use trimtab_io::{Codec, Part};
+
 use super::value::append_value;
 use crate::error::excerpt;
+use crate::job::BuiltJob;
 use crate::plan::Destination;
 use crate::{Dataset, Error, Plan, Result, Row, Value};
 
@@ -35,7 +38,34 @@ impl<T: ?Sized + 'static> Dataset<T> {
     where
         T: AsRef<[u8]>,
     {
-        self.write_records(Destination::of_path(output.into()), |record, out| {
+        self.write_lines_to(Destination::of_path(output.into()))
+    }
+
+    /// Like [`Dataset::write_lines`], and the parts' names end in `extension`, such as `jsonl`.
+    pub fn write_lines_as(self, output: impl Into<PathBuf>, extension: &'static str) -> Plan
+    where
+        T: AsRef<[u8]>,
+    {
+        let name = move |files: &[PathBuf], job: &BuiltJob, _| {
+            let codec = job.spec.options.compress.map(Codec::extension);
+            let extension = [extension].into_iter().chain(codec).collect::<Vec<_>>().join(".");
+            let part = |file: &PathBuf| Part {
+                extension: extension.clone(),
+                ..Part::plain(file.clone(), None)
+            };
+            Ok(files.iter().map(part).collect())
+        };
+        self.write_lines_to(Destination::Arranged(
+            Destination::of_path(output.into()).into(),
+            Box::new(name),
+        ))
+    }
+
+    fn write_lines_to(self, destination: Destination) -> Plan
+    where
+        T: AsRef<[u8]>,
+    {
+        self.write_records(destination, |record, out| {
             out.extend_from_slice(record.as_ref());
             out.push(b'\n');
             Ok(())

@@ -151,13 +151,17 @@ impl Report {
         }
     }
 
+    /// The page of `report.html`, which needs no other file.
+    pub fn to_html(&self) -> String {
+        page::Page::new(self).render().expect("a string takes any page")
+    }
+
     /// Makes `folder`, with both files in it.
     pub(crate) fn save(&self, folder: &Path) -> Result<()> {
         let save = || {
             fs::create_dir(folder)?;
             fs::write(folder.join(JSON), serde_json::to_vec_pretty(self)?)?;
-            let page = page::Page::new(self).render().map_err(std::io::Error::other)?;
-            fs::write(folder.join("report.html"), page)
+            fs::write(folder.join("report.html"), self.to_html())
         };
         Ok(save()
             .map_err(trimtab_io::Error::on::<std::io::Error>("write the report in", folder))?)

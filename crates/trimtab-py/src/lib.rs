@@ -1,0 +1,28 @@
+//! `trimtab._native`. The Python package describes a job as a graph, and this crate builds it with the
+//! public Rust API. Functions run only in worker processes, each with an interpreter of its own.
+
+mod arrow;
+mod balancer;
+mod compute;
+mod engine;
+mod graph;
+mod job;
+mod python;
+mod steps;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::arrow::stream::{Batches, save_frame};
+    #[pymodule_export]
+    use crate::balancer::{Plan, check_balancer, sample};
+    #[pymodule_export]
+    use crate::engine::{Engine, command_line, count, serve, set_worker_command};
+    #[pymodule_export]
+    use crate::job::{Job, Outcome};
+    #[pymodule_export]
+    use crate::steps::{Values, save_items};
+}

@@ -1,0 +1,17 @@
+"""The `trimtab` command."""
+
+import signal
+import sys
+
+from . import _native, _session
+
+
+def main() -> int:
+    # Python's handler would wait for the command to return.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _native.set_worker_command(_session.worker_command(), [])
+    return _native.command_line(["trimtab", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,177 @@
+"""Compute jobs: tasks that call your functions on nodes of your choice, and one reduce."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar, overload
+
+from . import _session, _shipping
+from ._graph import Step
+from ._job import Job
+
+T = TypeVar("T")
+
+
+class Node(NamedTuple):
+    """A place with `slots` workers."""
+
+    name: str
+    slots: int
+
+
+class TaskContext(NamedTuple):
+    """The running task: its place in the split, its node, and how many of its attempts failed."""
+
+    id: int
+    node: str
+    failures: int
+
+
+class TaskResult(NamedTuple):
+    """What the task at place `id` of the split returned, and where."""
+
+    id: int
+    node: str
+    value: Any
+
+
+_NO_KEY: Any = object()
+
+
+class Task:
+    """A call of `function(*arguments)` in a worker.
+
+    By default it runs on any node. Losing a node never spends a retry.
+
+    Args:
+        function: A function, or a name such as `"math:sqrt"` that a worker can import.
+        node: The name of the node to run on, or several names of which any will do.
+        key: Runs it on the node of this key, which is the same for equal keys.
+        partition: Runs it on the node of this partition of any table.
+        every_node: Makes one such task for each node.
+        priority: Added to its job's. Higher goes first, among the tasks of all jobs.
+        retries: How often it is tried again after a failure, in place of its job's number.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any] | str,
+        *arguments: Any,
+        node: str | Iterable[str] | None = None,
+        key: Any = _NO_KEY,
+        partition: int | None = None,
+        every_node: bool = False,
+        priority: int = 0,
+        retries: int | None = None,
+    ) -> None:
+        if not (callable(function) or isinstance(function, str)):
+            raise TypeError(f"a task needs a function or its name, not {type(function).__name__}")
+        targets: list[tuple[str, Any]] = []
+        if node is not None:
+            targets.append(("node", node) if isinstance(node, str) else ("any_of", list(node)))
+        if key is not _NO_KEY:
+            targets.append(("key", key))
+        if partition is not None:
+            targets.append(("partition", partition))
+        if every_node:
+            targets.append(("every_node", None))
+        if len(targets) > 1:
+            raise TypeError("give at most one of node=, key=, partition= and every_node=")
+        self._function, self._arguments = function, arguments
+        self._settings = (*(targets or [("anywhere", None)])[0], priority, retries)
+
+
+Split = Iterable[Task] | Callable[[list[Node]], Iterable[Task]]
+
+
+@overload
+def compute(split: Split, *, priority: int = 0, retries: int = 0) -> Job[list[Any]]: ...
+
+
+@overload
+def compute(
+    split: Split, reduce: Callable[[list[TaskResult]], T], *, priority: int = 0, retries: int = 0
+) -> Job[T]: ...
+
+
+def compute(
+    split: Split,
+    reduce: Callable[[list[TaskResult]], Any] | None = None,
+    *,
+    priority: int = 0,
+    retries: int = 0,
+) -> Job[Any]:
+    """Starts a compute job, and returns its handle at once.
+
+    If a task fails, the others are cancelled. `split` and `reduce` run in this process, on a thread
+    of the job's own.
+
+    >>> import trimtab
+    >>> trimtab.compute([trimtab.Task(pow, n, 2) for n in range(4)]).result()
+    [0, 1, 4, 9]
+
+    Args:
+        split: The tasks, or a function that makes them from the list of nodes.
+        reduce: Makes the job's result from those of the tasks, in split order. By default that
+            is a list of their values.
+        priority: A job with a higher one gets free workers first.
+        retries: How often a failed task is tried again. A call may have side effects.
+    """
+    session = _session.current()
+    file = _session.TemporaryFile("functions")
+    given = split if callable(split) else list(split)
+
+    def describe(nodes: list[tuple[str, int]]) -> list[tuple[Any, ...]]:
+        tasks = list(given([Node(*node) for node in nodes])) if callable(given) else given
+        if strays := [task for task in tasks if not isinstance(task, Task)]:
+            raise TypeError(f"a split is made of trimtab.Task, not {type(strays[0]).__name__}")
+        # Each function is pickled once for the job, and loaded once by a worker.
+        functions = {id(task._function): task._function for task in tasks}
+        numbers = {identity: number for number, identity in enumerate(functions)}
+        classes = _shipping.script_classes()
+        with open(file.path, "wb") as out:
+            out.write(_shipping.dump_functions(list(functions.values()), session.folder, classes))
+        return [
+            ((file.path, numbers[id(task._function)], task._arguments), *task._settings)
+            for task in tasks
+        ]
+
+    def finish(results: list[tuple[str, Any]]) -> Any:
+        if reduce is None:
+            return [value for _, value in results]
+        return reduce([TaskResult(index, *result) for index, result in enumerate(results)])
+
+    native = session.engine.compute(describe, finish, priority, retries)
+    return Job(native, session, lambda result: result, [Step("compute", {}, owns=file)])
+
+
+_loaded: tuple[str, Sequence[Any]] = ("", ())
+_context: tuple[int, str, int] | None = None
+
+
+def run_task(call: tuple[str, int, tuple[Any, ...]], context: tuple[int, str, int]) -> Any:
+    global _context
+    _, number, arguments = call
+    function = _loaded[1][number]
+    if isinstance(function, str):
+        import pkgutil
+
+        function = pkgutil.resolve_name(function)
+    _context = context
+    try:
+        return function(*arguments)
+    finally:
+        _context = None
+
+
+def load_job(path: str) -> None:
+    """Comes before a task's arguments are unpickled, which may need the job's classes."""
+    global _loaded
+    if _loaded[0] != path or _loaded[1] is not _shipping.latest:
+        with open(path, "rb") as file:
+            _loaded = (path, _shipping.load_functions(file.read()))
+
+
+def current_task() -> TaskContext:
+    """The task of a compute job that is calling your function."""
+    if _context is None:
+        raise RuntimeError("no task of a compute job is running here")
+    return TaskContext(*_context)

@@ -1,0 +1,81 @@
+"""Exceptions, and how a user's gets from a worker to the caller."""
+
+import os
+import pickle
+import re
+import sys
+
+from . import _shipping
+
+PACKAGE = os.path.dirname(__file__)
+
+
+class Error(Exception):
+    """A job could not start or finish.
+
+    If your function raised, the message has the file and line or the key, and that traceback, and
+    `__cause__` is your exception, if it can be pickled.
+    """
+
+
+class UsageError(Error, ValueError):
+    """An argument or an option is wrong."""
+
+
+class Cancelled(Error):
+    """The job was cancelled."""
+
+
+for _class in (Error, UsageError, Cancelled):
+    _class.__module__ = "trimtab"
+
+FLAG = re.compile(r"(?<![\w\"'-])--([a-z]+(?:-[a-z]+)*)(?: <[A-Z]+>)?")
+
+
+def as_keywords(message: str) -> str:
+    """The engine names an option by its flag. A user's own words are left alone."""
+    ours, marker, theirs = message.partition("\nTraceback (most recent call last)")
+    return FLAG.sub(lambda flag: flag[1].replace("-", "_") + "=", ours) + marker + theirs
+
+
+def exception(message: str, is_usage: bool, is_cancelled: bool) -> Error:
+    kind = Cancelled if is_cancelled else UsageError if is_usage else Error
+    return kind(as_keywords(message))
+
+
+def describe(error: BaseException) -> str:
+    """Formats an exception in a worker, and leaves it where `find_cause` looks."""
+    import traceback
+
+    trace = error.__traceback__
+    while trace and trace.tb_next and trace.tb_frame.f_code.co_filename.startswith(PACKAGE):
+        trace = trace.tb_next
+    text = "".join(traceback.format_exception(type(error), error, trace)).rstrip()
+    if trace:
+        text = f"your function raised {type(error).__name__}\n{text}"
+    text = text.encode(errors="backslashreplace").decode()
+    if _shipping.folder:
+        try:
+            pickled = pickle.dumps((text, _shipping.dump_value(error)))
+            with open(os.path.join(_shipping.folder, f"error-{os.urandom(8).hex()}"), "wb") as file:
+                file.write(pickled)
+        except Exception:
+            pass  # The text says all that the object would.
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    return text
+
+
+def find_cause(error: Error, folder: str) -> BaseException | None:
+    """The exception that a job's error describes."""
+    for entry in os.scandir(folder):
+        if entry.name.startswith("error-"):
+            try:
+                with open(entry.path, "rb") as file:
+                    text, pickled = pickle.load(file)
+                if as_keywords(text) in str(error):
+                    cause: BaseException = pickle.loads(pickled)
+                    return cause
+            except Exception:
+                continue  # Many exceptions pickle, and then cannot be rebuilt.
+    return None

@@ -1,0 +1,111 @@
+"""Where datasets come from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+
+from . import _graph, _native, _session, _shipping, _types
+from ._dataset import Dataset
+from ._graph import Column, Step
+from ._session import StrPath
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+
+#: Files, folders or patterns, plain or compressed with gzip, zstd or bzip2. `-` is standard input.
+Inputs = StrPath | Iterable[StrPath]
+Row = dict[str, Any]
+
+
+class ReadOptions(TypedDict, total=False):
+    """What every `read_*` of rows takes. See `read`."""
+
+    columns: Sequence[Column]
+    types: Mapping[Any, _types.Type]
+    names: Sequence[str]
+    header: bool
+    delimiter: str
+    quoting: Literal["quotes", "none"]
+    skip_rows: int
+    encoding: str
+    malformed: StrPath
+
+
+def _paths(inputs: Inputs) -> list[str]:
+    several = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    return [_graph.path(one) for one in several]
+
+
+def read_lines(inputs: Inputs) -> Dataset[str]:
+    """Each line, without its end. Bytes that are not UTF-8 pass through as lone surrogates."""
+    return Dataset(Step("lines", {"paths": _paths(inputs)}))
+
+
+def read(
+    inputs: Inputs, format: _types.Format | None = None, **options: Unpack[ReadOptions]
+) -> Dataset[Row]:
+    """Each row as a dict.
+
+    Args:
+        inputs: Files, folders or patterns, plain or compressed. `-` is standard input.
+        format: By default the files' extension says it.
+        columns: Those to read, by name or by position from 0.
+        types: Such as `{"ts": int}`. Without one, a column of CSV is `str`.
+        names: Of all columns of CSV or TSV files that have no header.
+        header: Whether they have one. By default they have, unless `names` are given.
+        delimiter: By default the header shows it.
+        quoting: `"none"` if a quote is a character like any other.
+        skip_rows: Lines to pass over at the top of each file.
+        encoding: Such as `"windows-1252"`. By default it is UTF-8.
+        malformed: A file to which malformed rows are set aside. Without one they fail the job.
+    """
+    if unknown := options.keys() - ReadOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    given: dict[str, Any] = {name: one for name, one in options.items() if one is not None}
+    given["types"] = [[column, _types.name(one)] for column, one in given.get("types", {}).items()]
+    for name in given.keys() & {"columns", "names"}:
+        given[name] = _types.names(given[name])
+    if "malformed" in given:
+        given["malformed"] = _graph.path(given["malformed"])
+    return Dataset(Step("rows", {"paths": _paths(inputs), "options": given | {"format": format}}))
+
+
+def read_csv(inputs: Inputs, **options: Unpack[ReadOptions]) -> Dataset[Row]:
+    """`read` of CSV or TSV, whatever the extension."""
+    paths = _paths(inputs)
+    is_tsv = all("tsv" in os.path.basename(path).lower().split(".")[1:] for path in paths)
+    return read(paths, "tsv" if is_tsv else "csv", **options)
+
+
+def read_jsonl(inputs: Inputs, **options: Unpack[ReadOptions]) -> Dataset[Any]:
+    """`read` of JSON Lines. Without `columns` or `types`, a record is its line's whole value."""
+    return read(inputs, "jsonl", **options)
+
+
+def read_parquet(inputs: Inputs, **options: Unpack[ReadOptions]) -> Dataset[Row]:
+    """`read` of Parquet. Folders such as `day=3/` give columns too."""
+    return read(inputs, "parquet", **options)
+
+
+def from_items(items: Iterable[T]) -> Dataset[T]:
+    """A copy of any picklable records."""
+    file = _session.TemporaryFile("items")
+    _native.save_items(items, file.path)
+    step = Step("items", {"path": file.path}, owns=file)
+    step.classes, step.label = _shipping.script_classes(), (f"{file.path}, line", "item")
+    return Dataset(step)
+
+
+def from_arrow(frame: Any) -> Dataset[Row]:
+    """A copy of a frame of pyarrow, pandas, Polars, DuckDB, or whatever gives an Arrow stream."""
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise TypeError(f"a {type(frame).__name__} does not give an Arrow stream")
+    file = _session.TemporaryFile("frame")
+    _native.save_frame(frame, file.path)
+    rows = read_parquet(file.path)
+    rows._step.owns, rows._step.label = file, (file.path, "the frame")
+    return rows
