@@ -62,7 +62,7 @@ pub use plan::Plan;
 pub use report::Report;
 pub use text::{Columns, Contract, GroupedText, Text, TextGrouping, fields, parse, words};
 pub use trimtab_io::Codec;
-pub use trimtab_plan::{Chopping, CostModel};
+pub use trimtab_plan::{Chopping, CostModel, simulator};
 pub use trimtab_shuffle::key::Key;
 pub use trimtab_shuffle::stable_hash;
 

@@ -10,6 +10,7 @@ mod failed;
 mod handle;
 mod history;
 mod nodes;
+mod stage;
 mod stages;
 mod status;
 mod summary;

@@ -10,14 +10,15 @@ use trimtab_plan::scheduler::{JobShape, TaskShape};
 use trimtab_plan::{AttemptId, CostModel, Histogram, StageId, TaskId};
 
 use super::handle::Status;
-use super::history::{History, Keys};
+use super::history::Keys;
+use super::stage::Stage;
 use super::tasks::{Tasks, map_tasks, reduce_tasks};
-use crate::attempt::{Assignment, MapOutput, Success, Tally, path_of};
+use crate::attempt::{Assignment, Success, path_of};
 use crate::executor::Digest;
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
 use crate::plan::{Ranging, ShuffleInput, StageInput};
-use crate::work::Work;
+use crate::report::StageReport;
 use crate::{Error, Progress, Report, Result, Summary};
 
 /// How many of the heaviest keys `--check-contract` tries, and how many others.
@@ -38,75 +39,6 @@ pub(crate) struct Prepared {
     pub job_id: String,
     pub started: Instant,
     pub done: mpsc::Sender<StagesResult>,
-}
-
-struct Task {
-    work: Work,
-    units_done: u64,
-    failures: u32,
-    /// It stays when its output is lost, until another takes its place.
-    accepted: Option<(AttemptId, MapOutput, Tally)>,
-    digest: Option<Digest>,
-    /// Its part of the stage's histogram, encoded, for the day when another task's part changes.
-    marks: Vec<u8>,
-}
-
-#[derive(Default)]
-struct Stage {
-    /// By the scheduler's numbers, in which a stolen tail comes last.
-    tasks: Vec<Task>,
-    /// The same by their ranges, in which a tail follows the task that it was cut from.
-    order: Vec<usize>,
-    steals: usize,
-    /// The keys that its sampled plan chops.
-    planned_chops: Vec<Vec<u8>>,
-    /// Of the shuffle that it writes.
-    histogram: Histogram,
-    /// Some task's output is no longer what was added to the histogram.
-    is_histogram_stale: bool,
-    history: History,
-    units: u64,
-    units_done: u64,
-}
-
-impl Stage {
-    fn add_task(&mut self, work: Work, place: usize) {
-        self.order.insert(place, self.tasks.len());
-        let (units_done, failures, accepted, digest, marks) = Default::default();
-        self.tasks.push(Task { work, units_done, failures, accepted, digest, marks });
-    }
-
-    fn renew_histogram(&mut self) {
-        if std::mem::take(&mut self.is_histogram_stale) {
-            self.histogram = Histogram::default();
-            for task in self.tasks.iter().filter(|task| task.accepted.is_some()) {
-                let part: Histogram = postcard::from_bytes(&task.marks).expect("we encoded it");
-                self.histogram.add(part.into_marks());
-            }
-        }
-    }
-
-    fn accepted(&self) -> impl Iterator<Item = &(AttemptId, MapOutput, Tally)> {
-        self.order.iter().flat_map(|&index| &self.tasks[index].accepted)
-    }
-
-    /// The keys that lie in more than one task, ascending.
-    fn chopped_keys(&self) -> Vec<Vec<u8>> {
-        let mut keys = self.keys_at_cuts();
-        keys.dedup();
-        keys
-    }
-
-    fn keys_at_cuts(&self) -> Vec<Vec<u8>> {
-        let mut keys = self.planned_chops.clone();
-        for &index in &self.order {
-            if let Work::Keys { ranges, .. } = &self.tasks[index].work {
-                let inside = ranges.iter().filter(|range| range.start.rank > 0);
-                keys.extend(inside.map(|range| range.start.key.clone()));
-            }
-        }
-        keys
-    }
 }
 
 pub(super) struct RunningJob {
@@ -346,7 +278,11 @@ impl RunningJob {
         let started = stages.filter(|((stage, _), _)| !stage.tasks.is_empty());
         let stages = started.map(|((stage, planned), &cost)| {
             let StageInput::Shuffle(from, input) = &planned.input else {
-                return stage.history.report("map", false, None, self.slots, now);
+                let report = stage.history.report("map", false, None, self.slots, now);
+                let seconds =
+                    |bytes| report.work_seconds * bytes as f64 / stage.units.max(1) as f64;
+                let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);
+                return StageReport { largest_whole_file_seconds, ..report };
             };
             let kind = match input.ranging {
                 Ranging::ForMerging => {
@@ -357,7 +293,11 @@ impl RunningJob {
             };
             let (histogram, show) = (&self.histogram(from), &|key: &[u8]| input.show(key));
             let keys = Keys { histogram, cost, show, cuts: stage.keys_at_cuts() };
-            stage.history.report(kind, input.may_chop, Some(keys), self.slots, now)
+            StageReport {
+                is_fixed: input.planned_ranging().is_fixed(),
+                shuffled_bytes: histogram.total().bytes,
+                ..stage.history.report(kind, input.may_chop, Some(keys), self.slots, now)
+            }
         });
         Report::new(self.job.job_id.clone(), now, self.slots, stages.collect())
     }

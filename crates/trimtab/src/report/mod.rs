@@ -3,6 +3,7 @@
 mod advice;
 mod page;
 mod terminal;
+mod workload;
 
 use std::fs;
 use std::path::Path;
@@ -47,6 +48,15 @@ pub struct StageReport {
     pub may_chop: bool,
     /// Whether its tasks could be stolen from.
     pub may_steal: bool,
+    /// Whether the job chose the number of its tasks.
+    #[serde(default)]
+    pub is_fixed: bool,
+    /// The size of the shuffle that it read.
+    #[serde(default)]
+    pub shuffled_bytes: u64,
+    /// If its largest input cannot be cut, that file's part of the work.
+    #[serde(default)]
+    pub largest_whole_file_seconds: Option<f64>,
     /// From its first attempt's start to its last one's end.
     pub seconds: f64,
     /// The sum over its accepted attempts.
