@@ -37,6 +37,23 @@ def small_files(path: Path) -> None:
         (path / f"{index:05}.txt").write_bytes(b"".join(text[index::20_000]))
 
 
+def events_as(options: str) -> Maker:
+    """The events with a header and a column of free text, as DuckDB writes them by default."""
+
+    def write(path: Path) -> None:
+        import duckdb
+
+        events = (
+            "read_csv($source, columns={'user': 'VARCHAR', 'ts': 'BIGINT', 'url': 'VARCHAR'},"
+            " delim='\t', header=false, auto_detect=false)"
+        )
+        note = "CASE ts % 100 WHEN 0 THEN 'said \"no\",' || chr(10) || 'and left' ELSE 'ok' END"
+        copy = f"COPY (SELECT *, {note} AS note FROM {events}) TO $path ({options})"
+        duckdb.execute(copy, {"source": str(provide("events", path.parent)), "path": str(path)})
+
+    return write
+
+
 URL = b"https://example.com/api/v2/organisations/engineering/projects/storage/objects/%d\n"
 
 MAKERS: dict[str, Maker] = {
@@ -46,6 +63,8 @@ MAKERS: dict[str, Maker] = {
     "records": chunks(lambda: gen.records(rng(), 500_000_000)),
     "records-5GB": chunks(lambda: gen.records(rng(), 5_000_000_000)),
     "events": chunks(lambda: gen.events(rng(), 6_000_000)),
+    **{f"events.{name}": events_as(f"format {name}") for name in ("csv", "parquet")},
+    "events.jsonl": events_as("format json"),
     **{f"zipf-{exponent}": skewed(exponent) for exponent in (0, 0.8, 1.1, 1.5)},
     "distinct": lines(b"k%d\n", lambda: rng().permutation(15_000_000)),
     "one-key": chunks(lambda: [b"same\n" * 30_000_000]),

@@ -25,6 +25,19 @@ def duckdb_count(source: str, output: str) -> None:
     duckdb_copy(f"SELECT word, count(*) FROM ({words}) GROUP BY word", source, output)
 
 
+def duckdb_count_users(source: str, output: str) -> None:
+    """Text formats get their columns, which spares DuckDB its sniffing."""
+    columns = "{'user': 'VARCHAR', 'ts': 'VARCHAR', 'url': 'VARCHAR', 'note': 'VARCHAR'}"
+    rows = {
+        "csv": f"read_csv($source, columns={columns}, header=true, auto_detect=false,"
+        " quote='\"', escape='\"')",
+        "jsonl": "read_ndjson($source, columns={'user': 'VARCHAR'})",
+        "parquet": "read_parquet($source)",
+    }[source.rpartition(".")[2]]
+    query = f'SELECT "user", count(*) FROM {rows} GROUP BY "user"'
+    duckdb_copy(query.replace("{", "{{").replace("}", "}}"), source, output)
+
+
 def duckdb_sort(source: str, output: str) -> None:
     duckdb_copy("SELECT line FROM {lines} ORDER BY line", source, output)
 

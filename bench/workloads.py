@@ -40,8 +40,10 @@ def shell_pipeline(sort: str) -> Command:
 
 
 COUNT = [TRIMTAB, "count", "IN", "-o", "OUT", "--words"]
+COUNT_USERS = [TRIMTAB, "count", "IN", "-o", "OUT", "--key", "user"]
 SORT = [TRIMTAB, "sort", "IN", "-o", "OUT"]
 DUCKDB_COUNT = {"DuckDB": peer("duckdb_count")}
+DUCKDB_COUNT_USERS = {"DuckDB": peer("duckdb_count_users")}
 DUCKDB_SORT = {"DuckDB": peer("duckdb_sort")}
 POLARS_SESSIONS = {
     "Polars, sorting": peer("polars_sessions_by_sorting"),
@@ -61,6 +63,9 @@ WORKLOADS = [
     Workload("sort", "records", SORT, DUCKDB_SORT | {"Polars": peer("polars_sort")}, 2.5, True),
     Workload("sessions.rs", "events", example("sessions"), POLARS_SESSIONS, 3),
     Workload("scripts", "text-60MB", SCRIPTS, SHELLS, 2),
+    Workload("count-csv", "events.csv", COUNT_USERS, DUCKDB_COUNT_USERS, 1.5),
+    Workload("count-jsonl", "events.jsonl", COUNT_USERS, DUCKDB_COUNT_USERS, 1.5),
+    Workload("count-parquet", "events.parquet", COUNT_USERS, DUCKDB_COUNT_USERS, 1),
     Workload("tiny", "text-1KB", COUNT, DUCKDB_COUNT, 10, rounds=15),
     Workload("sort-5GB", "records-5GB", [*SORT, "--memory", "512M"], GNU_SORT, 2.5, True, 1),
     *(Workload(f"count-{shape}", shape, COUNT, DUCKDB_COUNT, 1, rounds=3) for shape in SHAPES),

@@ -1,40 +1,70 @@
-use trimtab::{Columns, Job, Plan};
+use trimtab::rows::formats::lines::Fields;
+use trimtab::rows::formats::to_text;
+use trimtab::rows::{Column, ColumnType, ReadOptions, Rows, Schema};
+use trimtab::{BStr, BString, Error, Grouped, Job, Plan, Result};
 
-use crate::Files;
+use crate::input::Input;
+use crate::keys::Keys;
+use crate::output::{Made, Output};
 
-/// Count words, or lines by key. Writes: key TAB count
+/// Count words, or lines or rows by key. Writes: key TAB count
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   trimtab count books/ -o words --words
-  trimtab count 'logs/*.tsv.gz' -o - --key 1,3")]
+  trimtab count 'logs/*.tsv.gz' -o - --key 1,3
+  trimtab count sales.csv -o counts.parquet --key country")]
 pub struct Count {
     #[command(flatten)]
-    files: Files,
+    input: Input,
+
+    #[command(flatten)]
+    output: Output,
 
     /// Count the words between ASCII white space
     #[arg(long, conflicts_with = "key")]
     words: bool,
 
-    /// Count by these tab-separated columns, such as 2 or 1,3 [default: 1]
-    #[arg(long, value_name = "COLS", value_parser = plain_columns)]
-    key: Option<Columns>,
+    /// Count by these columns, such as 2 or country,city [default: 1]
+    #[arg(long, value_name = "COLS", value_parser = plain_keys, conflicts_with = "columns")]
+    key: Option<Keys>,
 }
 
-fn plain_columns(text: &str) -> Result<Columns, String> {
-    let columns = Some(text.parse::<Columns>()?).filter(Columns::is_plain);
-    columns.ok_or("count compares text, so its columns take no type or direction".into())
+fn plain_keys(text: &str) -> std::result::Result<Keys, String> {
+    let keys = Some(text.parse::<Keys>()?).filter(Keys::is_plain);
+    keys.ok_or(
+        "count compares values, so its columns take no type or direction; see --types".into(),
+    )
 }
 
 impl Count {
-    pub fn plan(self, job: &Job) -> Plan {
-        let text = job.read_text(self.files.inputs);
-        let ones = match self.words {
-            true => text.group_words(),
-            false => {
-                text.columns(self.key.unwrap_or_else(Columns::first)).group_pairs(|key, pairs| {
-                    pairs.emit(key, 1);
-                    Ok(())
-                })
+    pub fn plan(self, job: &Job) -> Result<Plan> {
+        let Count { input, output, words, key } = self;
+        let key = key.unwrap_or_else(|| Keys::first(1));
+        let options = input.options(job, &[&key])?;
+        let text_field = |name: &str| ColumnType::Text.field(name);
+        let (ones, mut fields) = match options.clone() {
+            None if words => (input.read_text(job).group_words(), vec![text_field("word")]),
+            Some(options) if words => {
+                (group_words(input.read_rows(job, options)?), vec![text_field("word")])
+            }
+            None => {
+                let ones =
+                    input.read_text(job).columns(key.in_lines()?).group_pairs(|key, pairs| {
+                        pairs.emit(key, 1);
+                        Ok(())
+                    });
+                let field = |column| match column {
+                    Column::Position(index) => text_field(&format!("column{}", index + 1)),
+                    Column::Name(name) => text_field(&name),
+                };
+                (ones, key.columns().map(field).collect())
+            }
+            Some(options) => {
+                let columns = options.columns.or(Some(key.columns().collect()));
+                let rows = input.read_rows(job, ReadOptions { columns, ..options })?;
+                let fields =
+                    rows.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+                (group_rows(rows), fields)
             }
         };
         // A key of several columns holds tabs, so it is written as it is and not as one field.
@@ -44,6 +74,54 @@ impl Count {
             line.push(b'\t');
             line.extend_from_slice(itoa::Buffer::new().format(*count).as_bytes());
         });
-        lines.write(self.files.output)
+        let mut name = String::from("count");
+        while fields.iter().any(|field| *field.name() == name) {
+            name.push('_');
+        }
+        fields.push(ColumnType::Int.field(&name));
+        let schema = Some(Schema::new(fields).into());
+        output.write(lines, Made { input: options.as_ref(), schema, is_unchanged: false })
     }
+}
+
+/// Groups the value 1 under each row, as a line.
+fn group_rows(rows: Rows) -> Grouped<BString, u64> {
+    rows.batches().group_pairs(|batch, pairs| {
+        let columns = batch.columns().iter().zip(batch.schema_ref().fields());
+        let columns = columns.map(|(array, field)| Ok(Fields::new(array, field)?));
+        let (columns, mut key) = (columns.collect::<Result<Vec<_>>>()?, Vec::new());
+        if let [only] = &columns[..] {
+            (0..batch.num_rows()).for_each(|row| pairs.emit(BStr::new(only.get(row, &mut key)), 1));
+            return Ok(());
+        }
+        for row in 0..batch.num_rows() {
+            key.clear();
+            for column in &columns {
+                column.write(row, &mut key);
+                key.push(b'\t');
+            }
+            pairs.emit(BStr::new(&key[..key.len() - 1]), 1);
+        }
+        Ok(())
+    })
+}
+
+/// Groups the value 1 under each word of each field, escaped.
+fn group_words(rows: Rows) -> Grouped<BString, u64> {
+    rows.batches().group_pairs(|batch, pairs| {
+        let mut key = Vec::new();
+        for (array, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
+            for word in to_text(array, field)
+                .map_err(Error::from)?
+                .iter()
+                .flatten()
+                .flat_map(trimtab::words)
+            {
+                key.clear();
+                trimtab::rows::formats::lines::escape(word, &mut key);
+                pairs.emit(BStr::new(&key), 1);
+            }
+        }
+        Ok(())
+    })
 }

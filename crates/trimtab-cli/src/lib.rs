@@ -1,6 +1,9 @@
 //! The `trimtab` command. It turns arguments into a job, with the public API alone.
 
 mod count;
+mod input;
+mod keys;
+mod output;
 mod plan;
 mod run;
 mod simulate;
@@ -44,17 +47,6 @@ enum Command {
     },
 }
 
-#[derive(clap::Args)]
-struct Files {
-    /// Files, folders or patterns, plain or compressed with gzip, zstd or bzip2; - is standard input
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
-
-    /// The folder to create; - is standard output
-    #[arg(short, long, value_name = "OUT")]
-    output: PathBuf,
-}
-
 /// Runs a command line, whose first argument is the program's name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let jobs = jobs();
@@ -83,12 +75,10 @@ fn show_report(output: &Path) -> trimtab::Result<()> {
 /// The job's arguments are the whole command line, from which any worker can rebuild it.
 fn build(job: &Job) -> UserResult<Plan> {
     Ok(match Cli::try_parse_from(job.arguments())?.command {
-        Command::Run(run) => run.programs.plan(job, run.files),
-        Command::Plan(plan) => {
-            plan.programs.plan(job, Files { inputs: plan.inputs, output: "-".into() })
-        }
-        Command::Count(count) => count.plan(job),
-        Command::Sort(sort) => sort.plan(job),
+        Command::Run(run) => run.programs.plan(job, run.input, run.output)?,
+        Command::Plan(plan) => plan.programs.plan(job, plan.input, output::Output::standard())?,
+        Command::Count(count) => count.plan(job)?,
+        Command::Sort(sort) => sort.plan(job)?,
         Command::Report { .. } | Command::Simulate(_) | Command::Table(_) => {
             return Err("this command is not a job".into());
         }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use trimtab::console::Flags;
 use trimtab::{Balancer, BalancerSettings, Error, Jobs, Result, SampledPlan};
 
+use crate::input::Input;
 use crate::run::Programs;
 
 /// Sample a job's map output, and show or save a partitioning for `run --plan`
@@ -13,9 +14,8 @@ use crate::run::Programs;
 #[command(after_help = "Example:
   trimtab plan events.tsv --reducers 16 --chop concat --chopping hash -o plan.json")]
 pub struct Plan {
-    /// Files, folders or patterns
-    #[arg(required = true, value_name = "INPUT")]
-    pub inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub input: Input,
 
     /// Save the plan as JSON; - is standard output
     #[arg(short, long, value_name = "FILE")]

@@ -1,8 +1,10 @@
 use std::num::NonZeroU32;
 
-use trimtab::{Columns, Contract, Job, Plan, TextGrouping};
+use trimtab::{Contract, Job, Plan, Result, TextGrouping};
 
-use crate::Files;
+use crate::input::Input;
+use crate::keys::Keys;
+use crate::output::{Made, Output};
 
 const MOST_REDUCERS: u32 = 100_000;
 
@@ -21,7 +23,10 @@ Examples:
 )]
 pub struct Run {
     #[command(flatten)]
-    pub files: Files,
+    pub input: Input,
+
+    #[command(flatten)]
+    pub output: Output,
 
     #[command(flatten)]
     pub programs: Programs,
@@ -59,14 +64,15 @@ pub struct Programs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_REDUCERS)))]
     pub reducers: Option<u32>,
 
-    /// The tab-separated columns that are the key, such as 2 or 1,3:int [default: 1]
+    /// The columns that are the key, such as 2 or country,year:int; with --map, of its output
+    /// [default: 1]
     #[arg(long, value_name = "COLS")]
-    key: Option<Columns>,
+    key: Option<Keys>,
 
-    /// Order each key's records by columns, each with an optional type (text, int, float) and
+    /// Order each key's records by columns, each with an optional type (text, int, float, time) and
     /// direction (asc, desc), such as 2:int:desc [default: input order]
     #[arg(long, value_name = "COLS")]
-    order_by: Option<Columns>,
+    order_by: Option<Keys>,
 
     /// Put the keys in order across all parts
     #[arg(long)]
@@ -74,12 +80,12 @@ pub struct Programs {
 }
 
 /// An unset shell variable would otherwise give a job that succeeds with no output.
-fn command(text: &str) -> Result<String, &'static str> {
+fn command(text: &str) -> std::result::Result<String, &'static str> {
     if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.into()) }
 }
 
 impl Programs {
-    pub fn plan(self, job: &Job, files: Files) -> Plan {
+    pub fn plan(self, job: &Job, input: Input, output: Output) -> Result<Plan> {
         let Programs {
             map,
             combine,
@@ -92,17 +98,23 @@ impl Programs {
             order_by,
             sorted,
         } = self;
-        let mut text = job.read_text(files.inputs);
+        let asks_for_groups = key.is_some() || order_by.is_some() || reducers.is_some() || sorted;
+        let (key, reducers) =
+            (key.unwrap_or_else(|| Keys::first(1)), reducers.and_then(NonZeroU32::new));
+        let keys: Vec<_> = order_by.iter().chain([&key]).filter(|_| map.is_none()).collect();
+        let is_unchanged = map.is_none() && reduce.is_none();
+        let lines = input.lines(job, &keys, is_unchanged && output.keeps_json())?;
+        let find = |keys: &Keys| if map.is_some() { keys.in_lines() } else { lines.find(keys) };
+        let (key, order_by) = (find(&key)?, order_by.as_ref().map(find).transpose()?);
+        let (mut text, (options, schema)) = (lines.text, lines.rows.unzip());
+        let made =
+            Made { input: options.as_ref(), schema: schema.filter(|_| is_unchanged), is_unchanged };
         if let Some(mapper) = &map {
             text = text.pipe(mapper);
-            let asks_for_groups =
-                key.is_some() || order_by.is_some() || reducers.is_some() || sorted;
             if reduce.is_none() && !asks_for_groups {
-                return text.write(files.output);
+                return output.write(text, made);
             }
         }
-        let (key, reducers) =
-            (key.unwrap_or_else(Columns::first), reducers.and_then(NonZeroU32::new));
         let contract =
             merge.map(Contract::Merge).or(chop.map(|_| Contract::Concat)).unwrap_or_default();
         let groups =
@@ -112,6 +124,6 @@ impl Programs {
             Some(reducer) => groups.pipe(&reducer),
             None => groups.into_text(),
         };
-        reduced.write(files.output)
+        output.write(reduced, made)
     }
 }

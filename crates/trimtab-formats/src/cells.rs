@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, StringArray, new_null_array};
+use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, StringArray, new_null_array};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, TimeUnit};
 use serde::de::IgnoredAny;
 
+use crate::conform::plain;
 use crate::error::excerpt;
+use crate::nested::from_json;
+use crate::render::{is_binary, strict_cast};
 use crate::types::UTC;
 use crate::{Result, is_json};
 
@@ -94,8 +97,13 @@ pub(crate) fn as_text(cells: &BinaryArray, name: &str, faults: &mut Faults) -> S
 /// A blank cell is null, except in text.
 pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Result<ArrayRef> {
     let data_type = field.data_type();
-    if data_type == &DataType::Utf8 && !is_json(field) {
-        return Ok(Arc::new(text));
+    match plain(data_type) {
+        DataType::Utf8 if !is_json(field) => return strict_cast(&text, data_type),
+        bytes if is_binary(&bytes) => {
+            return strict_cast(&from_hex(&text, field, faults), data_type);
+        }
+        nested if nested.is_nested() => return from_json(text.iter().collect(), field, faults),
+        _ => {}
     }
     let text = trimmed(text);
     let parsed = match data_type {
@@ -103,6 +111,10 @@ pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Re
         DataType::Null => new_null_array(data_type, text.len()),
         DataType::Timestamp(unit, Some(_)) => {
             cast(&cast(&text, &DataType::Timestamp(*unit, Some(UTC.into())))?, data_type)?
+        }
+        DataType::Duration(unit) => {
+            let counts: Int64Array = text.iter().map(|cell| duration(cell?, *unit)).collect();
+            cast(&counts, data_type)?
         }
         _ => cast(&text, data_type)?,
     };
@@ -119,6 +131,39 @@ pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Re
         }
     }
     Ok(parsed)
+}
+
+fn from_hex(text: &StringArray, field: &Field, faults: &mut Faults) -> BinaryArray {
+    let mut bytes = |row, cell: &str| {
+        let byte = |at| u8::from_str_radix(cell.get(at..at + 2)?, 16).ok();
+        let bytes: Option<Vec<u8>> = (0..cell.len()).step_by(2).map(byte).collect();
+        if bytes.is_none() {
+            faults.add(
+                row,
+                format!("column {:?} is {}, which is not hexadecimal", field.name(), excerpt(cell)),
+            );
+        }
+        bytes
+    };
+    text.iter().enumerate().map(|(row, cell)| bytes(row, cell?)).collect()
+}
+
+fn digits_after_point(unit: TimeUnit) -> usize {
+    match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    }
+}
+
+/// Arrow writes durations such as `-PT1.5S`, but does not read them.
+fn duration(cell: &str, unit: TimeUnit) -> Option<i64> {
+    let (sign, length) = cell.split_once('P')?;
+    let seconds = if length == "0D" { "0" } else { length.strip_prefix('T')?.strip_suffix('S')? };
+    let ((whole, fraction), digits) =
+        (seconds.split_once('.').unwrap_or((seconds, "")), digits_after_point(unit));
+    format!("{sign}{whole}{fraction:0<digits$}").parse().ok().filter(|_| fraction.len() <= digits)
 }
 
 fn trimmed(text: StringArray) -> StringArray {
@@ -144,13 +189,7 @@ fn is_exact(cell: &str, data_type: &DataType) -> bool {
         }
         DataType::Timestamp(unit, zone) => {
             let has_zone = time.bytes().any(|byte| !b"0123456789:.".contains(&byte));
-            let most = match unit {
-                TimeUnit::Second => 0,
-                TimeUnit::Millisecond => 3,
-                TimeUnit::Microsecond => 6,
-                TimeUnit::Nanosecond => 9,
-            };
-            decimals(cell) <= most && (zone.is_some() || !has_zone)
+            decimals(cell) <= digits_after_point(*unit) as i64 && (zone.is_some() || !has_zone)
         }
         DataType::Decimal128(_, scale) => {
             let power = cell.split_once(['e', 'E']).and_then(|(_, power)| power.parse().ok());

@@ -6,16 +6,19 @@
 //! | `\N`, as a whole field | Null |
 //! | `\j`, at a field's start | What follows is JSON, in a column whose JSON strings are shown bare |
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use arrow_array::temporal_conversions::time64ns_to_time;
+use arrow_array::timezone::Tz;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
 use arrow_schema::{Field, SchemaRef};
 
 use crate::cells::{Cells, Faults};
 use crate::conform::batch_of;
 use crate::error::{excerpt, listed};
 use crate::render::{json_string, quote_json};
-use crate::types::Likely;
+use crate::types::{Likely, UTC};
 use crate::{Error, Result, is_json, to_json, to_text};
 
 /// The field that stands for null.
@@ -25,6 +28,23 @@ const JSON: &[u8] = b"\\j";
 /// Whether a column's values are numbers, or for JSON, whether its first ones were.
 pub fn holds_numbers(field: &Field) -> bool {
     field.data_type().is_numeric() || Likely::of(field) == Some(Likely::Numbers)
+}
+
+/// Appends bytes that compare as the values of fields do: null, then text, then other JSON.
+/// The first only tells those apart.
+pub fn sortable_text(field: &[u8], out: &mut Vec<u8>) {
+    out.push(if field == NULL { 1 } else { 2 + u8::from(field.starts_with(JSON)) });
+    unescape(field, out);
+}
+
+/// Text that compares as times do, for a date or timestamp in ISO 8601, or a time of day.
+/// A timestamp with no zone counts as UTC.
+pub fn sortable_time(field: &str) -> Option<String> {
+    static ZONE: LazyLock<Tz> = LazyLock::new(|| UTC.parse().expect("it is an offset"));
+    if let Ok(instant) = string_to_datetime(&*ZONE, field) {
+        return Some(format!("{:?}", instant.naive_utc()));
+    }
+    Some(format!("{:?}", time64ns_to_time(string_to_time_nanoseconds(field).ok()?)?))
 }
 
 /// The bytes of all cells, one after another.
@@ -91,6 +111,17 @@ impl Fields {
         let bytes = all_bytes(&text);
         let special = memchr::memchr3(b'\t', b'\n', b'\r', bytes).or(memchr::memchr(b'\\', bytes));
         Ok(Fields { text, style: if special.is_some() { Style::Escaped } else { Style::Verbatim } })
+    }
+
+    /// A row's field, which is put in `buffer` unless it can be borrowed.
+    #[inline(always)]
+    pub fn get<'a>(&'a self, row: usize, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+        if matches!(self.style, Style::Verbatim) && self.text.is_valid(row) {
+            return self.text.value(row).as_bytes();
+        }
+        buffer.clear();
+        self.write(row, buffer);
+        buffer
     }
 
     /// Appends a row's field.

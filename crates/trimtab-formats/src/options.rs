@@ -119,6 +119,8 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// The columns to read, in the order wanted. Others are neither decoded nor checked.
     pub columns: Option<Vec<Column>>,
+    /// Columns that must be there, for when all are read. Their names tell a header from a title.
+    pub required: Vec<Column>,
     /// A column without a type is text in CSV, JSON in JSON Lines, and as stored in Parquet.
     pub types: Vec<(Column, ColumnType)>,
     /// CSV and TSV: an ASCII character. By default the header shows it.
@@ -173,6 +175,8 @@ pub struct WriteOptions {
     pub header: Option<bool>,
     /// Columns whose values name folders, such as `day=3/`, in place of being stored.
     pub partition_by: Vec<String>,
+    /// JSON Lines: a column of JSON that is written as the whole line, in place of all columns.
+    pub whole_object: Option<String>,
     /// What every batch is made to fit, and what an empty output has. By default it is the
     /// narrowest that holds all batches.
     #[serde(skip)]

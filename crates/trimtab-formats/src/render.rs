@@ -151,7 +151,7 @@ fn enclose(
     out.push(*close);
 }
 
-fn or_null(json: &StringArray, row: usize, out: &mut Vec<u8>) {
+pub(crate) fn or_null(json: &StringArray, row: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(if json.is_null(row) { b"null" } else { json.value(row).as_bytes() });
 }
 

@@ -20,7 +20,7 @@ mod spool;
 pub use codec::Codec;
 pub use error::{Error, Result};
 pub use lines::{Filled, LineBuffer, count_lines};
-pub use listing::{InputFile, list_inputs, resolve};
+pub use listing::{InputFile, input_names, list_inputs, resolve};
 pub use output::{Output, Part, REPORT_FOLDER, check_output, fill_file, write_file};
 pub use page_cache::{leave_behind, write_behind};
 pub use part::PartWriter;

@@ -46,6 +46,25 @@ pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
     Ok(files)
 }
 
+/// The names that [`list_inputs`] would give, in no order. It is much quicker for a large folder,
+/// and passes over what cannot be listed.
+pub fn input_names(inputs: &[PathBuf]) -> Vec<PathBuf> {
+    let mut names = Vec::new();
+    for input in inputs {
+        if input.is_dir() && input != Path::new("-") {
+            let walk = walkdir::WalkDir::new(input).min_depth(1).follow_links(true).into_iter();
+            let entries = walk.filter_entry(|entry| !is_hidden(entry.path())).flatten();
+            names.extend(
+                entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()),
+            );
+        } else {
+            let files = list_inputs(std::slice::from_ref(input)).unwrap_or_default();
+            names.extend(files.into_iter().map(|file| file.name.into()));
+        }
+    }
+    names
+}
+
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| matches!(name.as_bytes(), [b'.' | b'_', ..]))
 }

@@ -62,6 +62,17 @@ fn for_each_member<'a>(
     parser.end()
 }
 
+/// The keys of an object, each with the JSON of its value.
+pub(crate) fn members_of(json: &str) -> serde_json::Result<Vec<(String, &str)>> {
+    let (mut keys, mut values) = (Vec::new(), Vec::new());
+    let find = |key: &str| {
+        keys.push(key.to_owned());
+        Some(0)
+    };
+    for_each_member(json, find, |_, json| values.push(json))?;
+    Ok(keys.into_iter().zip(values).collect())
+}
+
 #[cold]
 fn not_json(line: &str, cause: &serde_json::Error) -> String {
     let cause = cause.to_string().replace(" at line 1 column ", " at byte ");
@@ -116,13 +127,7 @@ impl Keys {
     }
 
     fn note(&mut self, line: &str) -> serde_json::Result<()> {
-        let (mut keys, mut values) = (Vec::new(), Vec::new());
-        let find = |key: &str| {
-            keys.push(key.to_owned());
-            Some(0)
-        };
-        for_each_member(line, find, |_, json| values.push(json))?;
-        for (key, json) in keys.into_iter().zip(values) {
+        for (key, json) in members_of(line)? {
             let index = *self.indices.entry(key).or_insert_with_key(|key| {
                 self.names.push(key.clone());
                 self.kinds.push([false; 3]);

@@ -14,6 +14,7 @@ use arrow_select::filter::filter_record_batch;
 use crate::cells::{Faults, parse};
 use crate::conform::batch_of;
 use crate::{Error, Result, lines};
+pub(crate) use jsonl::members_of;
 pub use source::Source;
 
 /// The memory that a reader may take.

@@ -63,7 +63,8 @@ impl Source {
         let folders = files.first().map(|file| partition::values_of(&file.name, inputs));
         let mut partitions: Vec<_> = folders.into_iter().flatten().map(|(name, _)| name).collect();
         let asked = || {
-            options.columns.iter().flatten().chain(options.types.iter().map(|(column, _)| column))
+            let typed = options.types.iter().map(|(column, _)| column);
+            options.columns.iter().flatten().chain(&options.required).chain(typed)
         };
         let names = asked().filter_map(|column| match column {
             Column::Name(name)
@@ -116,6 +117,7 @@ impl Source {
                 .find(&names)
                 .map_err(|why| Error::at(file.as_deref().unwrap_or("the input"), why)),
         };
+        options.required.iter().try_for_each(|column| index_of(column).map(drop))?;
         let mut declared = Vec::new();
         for (column, column_type) in &options.types {
             let index = index_of(column)?;
@@ -249,8 +251,9 @@ impl Source {
         let (mut window, (bytes, size)) = (Window::open(file, name, options, limits)?, range);
         if format == Format::Jsonl {
             let is_key = |name: &&str| options.whole_object.as_deref() != Some(name);
-            let keys: Vec<String> =
-                wanted.iter().copied().filter(is_key).map(String::from).collect();
+            let mut seen = std::collections::HashSet::new();
+            let keys = wanted.iter().copied().filter(is_key).filter(|key| seen.insert(*key));
+            let keys: Vec<String> = keys.map(String::from).collect();
             let pick = |field: &FieldRef| {
                 (keys.iter().position(|key| key == field.name()), is_json(field))
             };

@@ -9,12 +9,13 @@ use trimtab_io::PartWriter;
 use super::{Resources, Target};
 use crate::error::excerpt;
 use crate::lines::all_bytes;
-use crate::render::JsonObjects;
-use crate::{Error, Format, ParquetWriter, Quoting, Result, to_text};
+use crate::render::{JsonObjects, or_null};
+use crate::{Error, Format, ParquetWriter, Quoting, Result, to_json, to_text};
 
 pub(super) enum FileWriter {
     Csv(PartWriter, u8, Quoting),
-    Jsonl(PartWriter),
+    /// With the column that holds whole lines, if there is one.
+    Jsonl(PartWriter, Option<String>),
     Parquet(Box<ParquetWriter>),
 }
 
@@ -32,7 +33,7 @@ impl FileWriter {
             Format::Parquet => FileWriter::Parquet(
                 ParquetWriter::create(path, schema.clone(), codec, memory)?.into(),
             ),
-            Format::Jsonl => FileWriter::Jsonl(part()?),
+            Format::Jsonl => FileWriter::Jsonl(part()?, target.options.whole_object.clone()),
             Format::Csv | Format::Tsv => {
                 FileWriter::Csv(part()?, target.delimiter, target.options.quoting)
             }
@@ -67,12 +68,19 @@ impl FileWriter {
                     part,
                 )
             }
-            FileWriter::Jsonl(part) => {
+            FileWriter::Jsonl(part, whole) => {
+                let whole =
+                    whole.as_ref().map(|name| batch.schema_ref().index_of(name)).transpose()?;
+                let whole =
+                    whole.map(|index| to_json(batch.column(index), &fields[index])).transpose()?;
                 let objects = JsonObjects::new(fields, batch.columns())?;
                 for row in 0..batch.num_rows() {
                     let out = part.buffer()?;
                     let start = out.len();
-                    objects.write(row, out);
+                    match &whole {
+                        Some(whole) => or_null(whole, row, out),
+                        None => objects.write(row, out),
+                    }
                     // Only a JSON column can bring one, and only as white space.
                     while let Some(at) = memchr::memchr(b'\n', &out[start..]) {
                         out[start + at] = b' ';
@@ -86,7 +94,7 @@ impl FileWriter {
 
     pub fn finish(self, sync: bool) -> Result<()> {
         match self {
-            FileWriter::Csv(part, ..) | FileWriter::Jsonl(part) => Ok(part.finish(sync)?),
+            FileWriter::Csv(part, ..) | FileWriter::Jsonl(part, _) => Ok(part.finish(sync)?),
             FileWriter::Parquet(writer) => writer.finish(sync),
         }
     }

@@ -65,6 +65,12 @@ impl Target {
                 "partitions are folders, so they cannot go to standard output".into(),
             ));
         }
+        if options.whole_object.is_some() && format != Format::Jsonl {
+            return Err(Error::Options(format!(
+                "whole_object does not apply to {}",
+                format.name()
+            )));
+        }
         let target = Target { options, format, delimiter, is_stream };
         target.given_schema().map_err(|why| Error::Options(why.to_string()))?;
         Ok(target)

@@ -13,6 +13,7 @@
 
 mod aside;
 mod read;
+mod records;
 mod write;
 
 use std::path::PathBuf;
@@ -28,7 +29,6 @@ use crate::{Dataset, Plan, Result, Text};
 #[must_use = "rows do nothing until they are written"]
 pub struct Rows {
     schema: SchemaRef,
-    format: Format,
     batches: Dataset<RecordBatch>,
 }
 
@@ -36,11 +36,6 @@ impl Rows {
     /// That of every batch, the same in every worker.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
-    }
-
-    /// The format of the files.
-    pub fn format(&self) -> Format {
-        self.format
     }
 
     /// The rows in input order. No batch is empty, and each is about as much as the later steps
@@ -78,6 +73,6 @@ impl Text {
         let batches = self
             .blocks
             .step(move |block, sink| sink(&formats::lines::read(block, &columns, is_escaped)?));
-        Rows { schema, format: Format::Tsv, batches }
+        Rows { schema, batches }
     }
 }

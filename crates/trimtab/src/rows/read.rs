@@ -14,6 +14,18 @@ use crate::work::{NextCut, units};
 use crate::{Job, Result};
 
 impl Job {
+    /// The format that the names of the input's files give, if any does. TSV, which can also be
+    /// read as plain lines, counts last. It is the answer for an input with no files.
+    pub fn format_of(&self, inputs: &[PathBuf]) -> Result<Option<Format>> {
+        let name = self.remembered(&format!("format {inputs:?}"), || {
+            let names = trimtab_io::input_names(inputs);
+            let formats = names.iter().filter_map(Format::of_path);
+            let format = formats.min_by_key(|&format| (format == Format::Tsv, format.name()));
+            Ok(format.or(names.is_empty().then_some(Format::Tsv)).map_or("", Format::name).into())
+        })?;
+        Ok(String::from_utf8_lossy(&name).parse().ok())
+    }
+
     /// The rows of files, folders or patterns. `-` is standard input.
     ///
     /// The first build of the job reads the top of the input, to learn its columns.
@@ -29,14 +41,14 @@ impl Job {
         let (upstream, _) = self.read_text(&inputs).blocks.into_parts();
         let malformed = options.malformed.clone();
         let source = Source::new(inputs, options, &settled)?;
-        let (schema, format) = (source.schema().clone(), source.format());
+        let schema = source.schema().clone();
         let batches = upstream.produce(move |attempt, sink| {
             let mut aside =
                 malformed.as_deref().map(|path| Aside::new(attempt, path)).transpose()?;
             read_splits(attempt, &source, aside.as_mut(), sink)?;
             aside.map_or(Ok(()), Aside::finish)
         });
-        Ok(Rows { schema, format, batches })
+        Ok(Rows { schema, batches })
     }
 }
 

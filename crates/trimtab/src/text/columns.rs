@@ -14,6 +14,8 @@ enum Kind {
     Text,
     Integer,
     Number,
+    #[cfg(feature = "formats")]
+    Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +25,13 @@ struct Column {
     /// `None` is text, unless [`Columns::numeric`] says otherwise.
     kind: Option<Kind>,
     descending: bool,
+    /// Whether fields have the escapes of [`crate::rows::Rows::into_text`].
+    is_escaped: bool,
 }
 
 /// Tab-separated columns, each with a type and a direction: `1,3:int:desc`.
 ///
-/// Columns count from 1. The types are `text` (the default; by bytes), `int` and `float`.
+/// Columns count from 1. The types are `text` (the default; by bytes), `int`, `float` and `time`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Columns(Vec<Column>);
 
@@ -39,15 +43,19 @@ impl FromStr for Columns {
             let mut words = spec.trim().split(':');
             let number = words.next().and_then(|number| number.parse::<usize>().ok());
             let index = number.and_then(|number| number.checked_sub(1));
-            let mut column = Column { index, kind: None, descending: false };
+            let mut column = Column::at(index);
             index.ok_or(format!("{spec:?} does not start with a column number; the first is 1"))?;
             for word in words {
                 match word {
                     "text" | "str" => column.kind = Some(Kind::Text),
                     "int" => column.kind = Some(Kind::Integer),
                     "float" | "num" => column.kind = Some(Kind::Number),
+                    #[cfg(feature = "formats")]
+                    "time" | "date" | "timestamp" => column.kind = Some(Kind::Time),
                     "asc" | "desc" => column.descending = word == "desc",
-                    _ => return Err(format!("{word:?} is not text, int, float, asc or desc")),
+                    _ => {
+                        return Err(format!("{word:?} is not text, int, float, time, asc or desc"));
+                    }
                 }
             }
             Ok(column)
@@ -59,12 +67,12 @@ impl FromStr for Columns {
 impl Columns {
     /// Everything before the first tab.
     pub fn first() -> Columns {
-        Columns(vec![Column { index: Some(0), kind: None, descending: false }])
+        Columns(vec![Column::at(Some(0))])
     }
 
     /// The whole line as one column of text.
     pub fn whole_line() -> Columns {
-        Columns(vec![Column { index: None, kind: None, descending: false }])
+        Columns(vec![Column::at(None)])
     }
 
     /// Makes numbers of the columns that have no type.
@@ -78,6 +86,14 @@ impl Columns {
     #[must_use]
     pub fn reversed(mut self) -> Columns {
         self.0.iter_mut().for_each(|column| column.descending ^= true);
+        self
+    }
+
+    /// Compares what the fields of [`crate::rows::Rows::into_text`] stand for, with null first.
+    #[cfg(feature = "formats")]
+    #[must_use]
+    pub fn escaped(mut self) -> Columns {
+        self.0.iter_mut().for_each(|column| column.is_escaped = true);
         self
     }
 
@@ -119,10 +135,12 @@ impl Columns {
                 invert(&mut upright);
             }
             let mut rest = &upright[..];
-            fields.extend(if column.is_text() {
-                <[u8]>::decode(&mut rest)
-            } else {
-                number::decode(&mut rest).map(Into::into)
+            fields.extend(match column.kind {
+                Some(Kind::Integer | Kind::Number) => number::decode(&mut rest).map(Into::into),
+                None | Some(Kind::Text) if column.is_escaped => {
+                    <[u8]>::decode(&mut rest).and_then(|text| Some(text.get(1..)?.into()))
+                }
+                _ => <[u8]>::decode(&mut rest),
             });
             key = &key[key.len() - rest.len()..];
         }
@@ -158,9 +176,14 @@ impl Columns {
 }
 
 impl Column {
+    fn at(index: Option<usize>) -> Column {
+        Column { index, kind: None, descending: false, is_escaped: false }
+    }
+
+    /// Whether its bytes are compared as they are.
     #[inline(always)]
     fn is_text(self) -> bool {
-        matches!(self.kind, None | Some(Kind::Text))
+        matches!(self.kind, None | Some(Kind::Text)) && !self.is_escaped
     }
 
     #[inline(always)]
@@ -171,11 +194,32 @@ impl Column {
 
     fn encode(self, line: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let (field, start) = (self.field(line)?, out.len());
-        let integers_only = self.kind == Some(Kind::Integer);
-        if self.is_text() {
-            field.encode(out);
-        } else if number::encode(field, integers_only, out).is_none() {
-            let wanted = if integers_only { "an integer" } else { "a number" };
+        let value = if self.is_escaped && field == b"\\N" { b"" } else { field };
+        let encoded = match self.kind.unwrap_or(Kind::Text) {
+            #[cfg(feature = "formats")]
+            Kind::Text if self.is_escaped => {
+                let mut text = Vec::with_capacity(field.len() + 1);
+                trimtab_formats::lines::sortable_text(field, &mut text);
+                text[..].encode(out);
+                Ok(())
+            }
+            Kind::Text => {
+                field.encode(out);
+                Ok(())
+            }
+            Kind::Integer => number::encode(value, true, out).ok_or("an integer"),
+            Kind::Number => number::encode(value, false, out).ok_or("a number"),
+            #[cfg(feature = "formats")]
+            Kind::Time => {
+                let time = match str::from_utf8(value.trim_ascii()) {
+                    Ok("") => Some(String::new()),
+                    text => text.ok().and_then(trimtab_formats::lines::sortable_time),
+                };
+                time.map(|time| time.as_bytes().encode(out))
+                    .ok_or("a time such as 2027-01-31, 2027-01-31T08:00:00+01:00 or 08:00")
+            }
+        };
+        if let Err(wanted) = encoded {
             let (column, field) = (self.index.unwrap_or(0) + 1, excerpt(field));
             return Err(Error::Record(format!(
                 "column {column} is {field}, which is not {wanted}"

@@ -110,7 +110,9 @@ pub fn fields<const N: usize>(line: &(impl AsRef<[u8]> + ?Sized)) -> Result<[&BS
 #[cold]
 pub(super) fn missing_column(line: &[u8], column: usize) -> Error {
     let line = excerpt(line);
-    Error::Record(format!("{line} has no column {column}; columns are separated by tabs"))
+    Error::Record(format!(
+        "{line} has no column {column}; columns are separated by tabs, unless --format says otherwise"
+    ))
 }
 
 /// Parses a field, with an error that shows it.
