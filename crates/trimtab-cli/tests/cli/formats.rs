@@ -82,7 +82,7 @@ fn every_format_comes_from_standard_input_compressed_or_not() {
         );
         assert_eq!(sorted(&sandbox.prints(&script)), COUNTS, "{format}");
     }
-    let long = "{ echo n; yes 1234567 | head -n 700000; } | trimtab count - -o - --format csv";
+    let long = "{ echo n; seq 700000 | sed s,.*,1234567,; } | trimtab count - -o - --format csv";
     assert_eq!(sandbox.prints(long), "1234567\t700000\n");
 }
 

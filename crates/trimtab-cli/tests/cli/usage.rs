@@ -25,7 +25,7 @@ fn wrong_arguments_exit_with_2_and_say_what_is_wrong() {
     for (arguments, says) in [
         ("sort", "<INPUT>"),
         ("sort in --key 0", "the first is 1"),
-        ("sort in --key 1:date", "\"date\" is not text, int, float"),
+        ("sort in --key 1:money", "\"money\" is not text, int, float"),
         ("sort in --memory lots", "such as 512M"),
         ("sort in --memory 512", "at least 32K"),
         ("sort in --memory 63K --workers 2", "at least 32K"),
