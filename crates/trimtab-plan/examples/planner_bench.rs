@@ -11,8 +11,8 @@ use std::time::Instant;
 use instances::{Family, families, nodes};
 use trimtab_plan::weighted::{Plan, Planner};
 
-const INSTANCES: u64 = 10;
-const RUNS: usize = 5;
+const INSTANCES: u64 = 300;
+const RUNS: usize = 11;
 
 fn planner(family: Family, count: usize) -> Planner {
     Planner::new(&nodes(count), family.weights()).expect("the families are valid")
@@ -22,13 +22,13 @@ fn local_percent(plan: &Plan) -> f64 {
     100.0 * plan.local_bytes as f64 / plan.bytes as f64
 }
 
-fn means<const N: usize>(measure: impl Fn(u64) -> [f64; N]) -> [f64; N] {
+fn means<const N: usize>(measure: impl FnMut(u64) -> [f64; N]) -> [f64; N] {
     let rows: Vec<_> = (0..INSTANCES).map(measure).collect();
     std::array::from_fn(|column| rows.iter().map(|row| row[column]).sum::<f64>() / INSTANCES as f64)
 }
 
 fn equal_sizes() {
-    println!("2,000 equal splits on 100 nodes: greedy / trimtab / optimum\n");
+    println!("2,000 equal splits on 100 nodes, mean of {INSTANCES}: greedy / trimtab / optimum\n");
     println!("| Placement | Remote weight | Heaviest node | Local % |\n|---|---|---|---|");
     for family in families() {
         let planner = planner(family, 100);
@@ -53,15 +53,20 @@ fn equal_sizes() {
 }
 
 fn log_normal_sizes() {
-    println!("\n2,000 log-normal splits on 100 nodes: greedy / trimtab\n");
-    println!("| Placement | Remote weight | Heaviest node over the lower bound | Local bytes % |");
-    println!("|---|---|---|---|");
+    println!("\n2,000 log-normal splits on 100 nodes, mean of {INSTANCES}: greedy / trimtab\n");
+    println!(
+        "| Placement | Remote weight | Heaviest over the bound | Local bytes % | trimtab's worst | Above 1.02 |"
+    );
+    println!("|---|---|---|---|---|---|");
     for family in families() {
         let planner = planner(family, 100);
+        let (mut worst, mut misses) = (0.0_f64, 0);
         let [a, b, c, d] = means(|seed| {
             let splits = family.splits(2_000, 100, 1.0, seed);
             let (greedy, ours) = (planner.greedy_mappers(&splits), planner.mappers(&splits));
             let bound = family.lower_bound(&splits, 100);
+            worst = worst.max(ours.heaviest / bound);
+            misses += usize::from(ours.heaviest > 1.02 * bound);
             [
                 greedy.heaviest / bound,
                 ours.heaviest / bound,
@@ -69,7 +74,10 @@ fn log_normal_sizes() {
                 local_percent(&ours),
             ]
         });
-        println!("| {} | {} | {a:.3} / {b:.3} | {c:.1} / {d:.1} |", family.name, family.remote);
+        let Family { name, remote, .. } = family;
+        println!(
+            "| {name} | {remote} | {a:.3} / {b:.3} | {c:.1} / {d:.1} | {worst:.3} | {misses} |"
+        );
     }
 }
 
@@ -77,7 +85,7 @@ fn log_normal_sizes() {
 fn speed() -> bool {
     println!("\n1,000,000 splits on 1,000 nodes, median of {RUNS} runs: greedy / trimtab\n");
     println!(
-        "| Sizes | Placement | Remote weight | Milliseconds | Heaviest node over the lower bound | Local bytes % |"
+        "| Sizes | Placement | Remote weight | Milliseconds | Heaviest over the bound | Local bytes % |"
     );
     println!("|---|---|---|---|---|---|");
     let mut is_never_slower = true;

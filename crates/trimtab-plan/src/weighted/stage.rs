@@ -112,7 +112,9 @@ impl<'a, W: Fn(u32, u32) -> (f64, bool)> Stage<'a, W> {
             let taker = |task: u32, below: f64| {
                 let outcomes = new.iter().map(|&to| {
                     let (weight, is_local) = (self.weigh)(task, host(to));
-                    (!is_local, self.per_slot(to, weight).to_bits(), to)
+                    let outcome = self.per_slot(to, weight);
+                    // Being local counts only up to the common level.
+                    (!is_local || outcome > level, outcome.to_bits(), to)
                 });
                 outcomes.filter(|outcome| f64::from_bits(outcome.1) < below * (1.0 - 1e-9)).min()
             };

@@ -45,6 +45,15 @@ fn log_normal_splits_come_within_two_percent_of_the_lower_bound() {
 }
 
 #[test]
+fn a_large_split_goes_home_even_if_it_displaces_several() {
+    // With chains alone, this instance ends a quarter above the bound.
+    let family = families().last().unwrap();
+    let splits = family.splits(2_000, 100, 1.0, 37);
+    let plan = Planner::new(&nodes(100), family.weights()).unwrap().mappers(&splits);
+    assert!(plan.heaviest < 1.03 * family.lower_bound(&splits, 100), "{}", plan.heaviest);
+}
+
+#[test]
 fn a_long_chain_of_overlapping_holders_is_all_local() {
     // Only one placement is even and local: each split on its second holder.
     for per_node in [10, 1_000] {

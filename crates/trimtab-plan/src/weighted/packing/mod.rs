@@ -16,6 +16,8 @@ mod exact;
 mod state;
 mod survey;
 
+use std::cmp::Reverse;
+
 use super::lightest::{Candidate, Lightest};
 use super::stage::NOWHERE;
 use super::tasks::{Tasks, largest_first};
@@ -25,6 +27,9 @@ use survey::Survey;
 
 /// A level within this fraction of a lower bound is not worth lowering.
 const TOLERANCE: f64 = 0.001;
+
+/// How often one try at a level may overload a host, in the hope of relieving it afterwards.
+const MAX_FORCED: usize = 32;
 
 /// From this many tasks per host on, single tasks hardly matter. They are sorted only roughly, and
 /// searches that could gain less than the tolerance are left out.
@@ -109,7 +114,7 @@ fn pack(mut state: State) -> Vec<u32> {
 /// less any one of them matters, and the closer the first placement is.
 fn effort(state: &State) -> i64 {
     let (tasks, hosts) = (state.tasks.len() as f64, state.capacities.len() as f64);
-    (1e5 * hosts * hosts / tasks).min(500.0 * tasks).max(20_000.0) as i64
+    (1e5 * hosts * hosts / tasks).min(500.0 * tasks).clamp(2e4, 8e6) as i64
 }
 
 struct Packer<'a> {
@@ -234,11 +239,24 @@ impl Packer<'_> {
         let Packer { state, chains, .. } = self;
         let mut heavy: Vec<u32> =
             (0..state.loads.len() as u32).filter(|&host| state.excess(host) > 0).collect();
-        heavy.sort_by_key(|&host| -state.excess(host));
-        heavy.into_iter().all(|host| {
-            while state.excess(host) > 0 && chains.relieve(state, host) {}
-            state.excess(host) <= 0
-        })
+        heavy.sort_by_key(|&host| state.excess(host));
+        let mut forced = 0;
+        while let Some(&host) = heavy.last() {
+            if state.excess(host) <= 0 {
+                heavy.pop();
+            } else if !chains.relieve(state, host) {
+                // A chain passes on one task at each host, and a large task may displace several.
+                let may_force = forced < MAX_FORCED && chains.effort_left() > 0;
+                let Some((task, to)) = may_force.then(|| displacement(state, host)).flatten()
+                else {
+                    return false;
+                };
+                state.assign(task, to);
+                heavy.push(to);
+                forced += 1;
+            }
+        }
+        true
     }
 
     /// Moves tasks to their best holders, where the heaviest host allows it. Says whether any moved.
@@ -267,4 +285,22 @@ impl Packer<'_> {
         }
         has_moved
     }
+}
+
+/// One of the host's dearest tasks, and another host that could take it by shedding smaller ones.
+fn displacement(state: &State, host: u32) -> Option<(u32, u32)> {
+    let tasks = state.tasks;
+    let mut dearest = state.members(host).to_vec();
+    dearest.sort_by_key(|&task| Reverse(tasks.cost(task, host)));
+    dearest.into_iter().take(2).find_map(|task| {
+        let need = |to: u32| state.excess(to) + tasks.cost(task, to) as i64;
+        let could_take = |&to: &u32| {
+            let smaller =
+                state.members(to).iter().filter(|&&other| tasks.size(other) < tasks.size(task));
+            smaller.map(|&other| tasks.cost(other, to) as i64).sum::<i64>() >= need(to)
+        };
+        let mut others: Vec<u32> = (0..state.loads.len() as u32).filter(|&to| to != host).collect();
+        others.sort_by_cached_key(|&to| (!tasks.is_local(task, to), need(to)));
+        Some((task, others.into_iter().take(8).find(could_take)?))
+    })
 }

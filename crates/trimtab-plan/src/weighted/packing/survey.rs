@@ -27,11 +27,12 @@ impl Survey {
         let tasks = state.tasks;
         let mut demands = vec![0.0; state.loads.len()];
         let mut total: u64 = state.loads.iter().sum();
-        let (mut dearest, mut has_choices) = (0, false);
+        let (mut dearest, mut has_choices, mut all_sizes) = (0, false, 0);
         for (size, holders) in tasks.iter() {
             let weight = if holders.is_empty() { tasks.remote_weight } else { tasks.local_weight };
             let cost = u64::from(size) * weight;
             total += cost;
+            all_sizes += u64::from(size);
             dearest = dearest.max(cost);
             has_choices |= holders.len() > 1;
             let share = cost as i64 as f64 / holders.len() as i64 as f64;
@@ -39,8 +40,23 @@ impl Survey {
         }
         let widest = state.capacities.iter().copied().fold(0.0, f64::max);
         let even = total as f64 / state.capacities.iter().sum::<f64>();
-        let mut floor = even.max(dearest as f64 / widest).max(state.peak());
+        // A host that holds nothing gets less done for the same weight.
+        let (mut work, mut pace) = (all_sizes as f64, 0.0);
+        for ((demand, capacity), &load) in demands.iter().zip(state.capacities).zip(&state.loads) {
+            let weight =
+                if *demand > 0.0 { tasks.local_weight } else { tasks.remote_weight } as f64;
+            work += load as f64 / weight;
+            pace += capacity / weight;
+        }
+        // Rounding errors must not lift it above a level that can be reached.
+        let paced = work / pace * (1.0 - 1e-12);
+        let mut floor = even.max(paced).max(dearest as f64 / widest).max(state.peak());
         state.set_level(floor);
+        // Nor should it stay a hair below a level at which the limits rise.
+        if paced > even && state.next_level() < paced * (1.0 + 1e-9) {
+            floor = state.next_level();
+            state.set_level(floor);
+        }
         while state.limits.iter().map(|&limit| u128::from(limit)).sum::<u128>() < total.into() {
             floor = state.next_level();
             state.set_level(floor);
