@@ -30,7 +30,7 @@ pub fn jobs() -> Jobs {
 pub fn exception(error: Error) -> PyErr {
     let (is_usage, is_cancelled) =
         (matches!(error, Error::Usage(_)), matches!(error, Error::Cancelled));
-    let make = |py| {
+    let make = |py: Python| {
         python::EXCEPTION
             .get(py)?
             .call1((error.to_string(), is_usage, is_cancelled))

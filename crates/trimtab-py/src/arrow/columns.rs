@@ -6,7 +6,7 @@ use trimtab::rows::arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, Str
 use trimtab::rows::arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use trimtab::rows::arrow_cast::{CastOptions, cast_with_options};
 use trimtab::rows::arrow_schema::{DataType, Field, TimeUnit};
-use trimtab::rows::is_json;
+use trimtab::rows::formats::is_json;
 
 use crate::python::Failure;
 use crate::values::{Cell, json};

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use arrow_pyarrow::FromPyArrow;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use trimtab::rows::arrow_array::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use trimtab::rows::arrow_array::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
 use trimtab::rows::arrow_array::{RecordBatchIterator, RecordBatchReader};
-use trimtab::rows::{
-    ParquetReader, ParquetWriter, RecordBatch, Schema, SchemaRef, conform, is_json,
-};
+use trimtab::rows::formats::{ParquetReader, ParquetWriter, conform, is_json};
+use trimtab::rows::{RecordBatch, Schema, SchemaRef};
 
 use super::ValueColumns;
 use super::build::{Holding, append_plain, batch};
@@ -90,7 +89,7 @@ impl Batches {
 /// Copies a frame to a Parquet file, which workers can share.
 #[pyfunction]
 pub fn save_frame(frame: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
-    let reader = ArrowArrayStreamReader::from_pyarrow_bound(frame)?;
+    let reader = RecordBatchStreamReader::from_pyarrow_bound(frame)?;
     let save = || {
         let mut writer =
             ParquetWriter::create(&path, reader.schema(), None, 16 << 20).map_err(failure)?;

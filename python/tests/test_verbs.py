@@ -1,0 +1,181 @@
+"""Each verb against a naive version of it."""
+
+import operator
+import random
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from conftest import lines
+
+import trimtab
+
+
+def skewed(count, seed=1):
+    rng = random.Random(seed)
+    return [(int(rng.paretovariate(0.7)) % 500, index) for index in range(count)]
+
+
+def groups_of(pairs):
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def test_steps_without_a_shuffle_keep_the_order():
+    numbers = trimtab.from_items(range(5000))
+    found = numbers.map(lambda n: n * 3).filter(lambda n: n % 2).flat_map(lambda n: (n, -n))
+    assert found.collect() == [m for n in range(5000) if n * 3 % 2 for m in (n * 3, -n * 3)]
+    assert found.count() == 5000
+    assert trimtab.from_items([]).map(str).collect() == []
+    assert trimtab.from_items([]).count() == 0
+
+
+@pytest.mark.parametrize("workers, memory", [(1, "64M"), (3, "256K")])
+def test_every_contract_gives_the_same_records(configure, workers, memory):
+    configure(workers=workers, memory=memory)
+    pairs = skewed(30_000)
+    expected, grouped = groups_of(pairs), trimtab.from_items(pairs).group_pairs(sorted=True)
+    in_order = sorted(expected.items())
+    assert grouped.reduce(lambda key, values: (key, list(values))).collect() == in_order
+    assert grouped.reduce(lambda _, values: list(values), merge=operator.add).collect() == in_order
+    each = grouped.reduce(lambda key, values: [(key, value) for value in values], chop="concat")
+    assert each.collect() == sorted(pairs)
+    lists = trimtab.from_items(pairs).group_pairs(lambda p: (p[0], [p[1]]), sorted=True)
+    assert lists.combine(operator.iadd).collect() == in_order
+    assert grouped.sum().collect() == [(key, sum(values)) for key, values in in_order]
+    assert grouped.count().collect() == [(key, len(values)) for key, values in in_order]
+
+
+def test_a_reducer_yields_or_returns():
+    grouped = trimtab.from_items([("a", 1), ("a", 2)]).group_pairs()
+    assert grouped.reduce(lambda key, values: (key, sum(values))).collect() == [("a", 3)]
+    assert grouped.reduce(lambda _, values: sorted(values)).collect() == [1, 2]
+    assert grouped.reduce(lambda key, _: key * 2).collect() == ["aa"]
+    assert grouped.reduce(lambda *_: None).collect() == []
+    assert grouped.reduce(lambda key, values: (key, values)).collect() == [("a", [1, 2])]
+
+
+def test_sums_are_pythons():
+    pairs = [("big", 2**62)] * 5 + [("mixed", 1), ("mixed", 0.5), ("text", "a"), ("text", "b")]
+    found = dict(trimtab.from_items(pairs).group_pairs().sum().collect())
+    assert found == {"big": 5 * 2**62, "mixed": 1.5, "text": "ab"}
+
+
+def test_a_combiner_is_safe_from_a_mapper_that_reuses_its_value():
+    def pairs(number):
+        shared = [number]
+        yield "a", shared
+        yield "b", shared
+        shared.clear()
+
+    found = trimtab.from_items(range(3)).group_pairs(pairs, sorted=True).combine(operator.iadd)
+    assert found.collect() == [("a", [0, 1, 2]), ("b", [0, 1, 2])]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_orders_are_stable(reverse):
+    rows = [{"key": n % 3, "rank": n * 7 % 10, "n": n} for n in range(2000)]
+    items, by_rank = trimtab.from_items(rows), operator.itemgetter("rank")
+    expected = sorted(rows, key=by_rank, reverse=reverse)
+    assert items.sort("rank", reverse=reverse).collect() == expected
+    grouped = items.group_by("key", "n", order_by=by_rank, reverse=reverse)
+    found = dict(grouped.reduce(lambda key, values: (key, list(values))).collect())
+    assert found == groups_of((row["key"], row["n"]) for row in expected)
+    assert dict(grouped.combine(lambda first, _: first).collect()) == {
+        key: values[0] for key, values in found.items()
+    }
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "outer", "anti"])
+def test_joins(how):
+    left, right = skewed(400), [(key + 2, value) for key, value in skewed(200, seed=2)]
+    lefts, rights = groups_of(left), groups_of(right)
+    expected = [(key, a, b) for key, a in left for b in rights.get(key, [])]
+    if how in ("left", "outer"):
+        expected += [(key, a, None) for key, a in left if key not in rights]
+    if how == "outer":
+        expected += [(key, None, b) for key, b in right if key not in lefts]
+    if how == "anti":
+        expected = [(key, a) for key, a in left if key not in rights]
+    sides = [trimtab.from_items(side).group_pairs() for side in (left, right)]
+    assert sorted(sides[0].join(sides[1], how).collect(), key=repr) == sorted(expected, key=repr)
+
+
+def test_values_of_any_number_replay_and_nest():
+    def twice(key, values):
+        first_two = [(a, next(iter(values))) for a, _ in zip(values, range(2), strict=False)]
+        return key, len(values), sum(values), sum(values), first_two
+
+    pairs = trimtab.from_items([3, 200_000]).group_pairs(lambda n: ((n, i) for i in range(n)))
+    assert sorted(pairs.reduce(twice).collect()) == [
+        (n, n, sum(range(n)), sum(range(n)), [(0, 0), (1, 0)]) for n in (3, 200_000)
+    ]
+
+
+def test_a_key_larger_than_memory_streams(configure):
+    def size(_, values):
+        total = sum(map(len, values))
+        peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+        return total, int(peak.split()[1]) * 1024
+
+    configure(workers=2, memory="16M")
+    big = trimtab.from_items(range(40)).group_pairs(
+        lambda n: ((0, b"%d" % n * 4000) for _ in range(1000))
+    )
+    [(total, peak)] = big.reduce(size).collect()
+    assert total == 280_000_000 and peak < total
+
+
+def test_a_dataset_used_twice_is_computed_once_and_persist_lasts():
+    calls = trimtab.Counter("calls")
+    Path("in").write_text("".join(f"{n}\n" for n in range(1000)))
+    numbers = trimtab.read_lines("in").map(lambda line: calls.add() or int(line))
+    halves = numbers.group_by(lambda n: n // 2)
+    twice = halves.join(halves).group_by(0).join(numbers.group_by())
+    assert twice.map(repr).write_lines("out").counters == {"calls": 1000}
+    assert len(lines("out")) == 2000
+
+    kept, kept_numbers = halves.persist(), numbers.persist()
+    assert kept.result.counters == {"calls": 1000}
+    Path("in").unlink()
+    result = kept.join(kept_numbers.group_by()).map(repr).write_lines("again")
+    assert (result.counters, result.records_written) == ({}, 1000)
+    assert kept_numbers.collect() == list(range(1000))
+    assert sorted(kept.count().collect()) == [(n, 2) for n in range(500)]
+
+
+def test_a_long_chain_of_rounds_is_one_job():
+    pairs = trimtab.from_items([(n, 1) for n in range(10)])
+    for _ in range(12):
+        both = pairs.group_pairs().join(pairs.group_pairs())
+        pairs = both.map(lambda row: (row[0], row[1] + row[2]))
+    assert sorted(pairs.collect()) == [(n, 2**12) for n in range(10)]
+
+
+def test_lines_pass_through_whatever_their_bytes():
+    Path("in").write_bytes(b"\xef\xbb\xbfa\r\n\xff\xfe\n\n\xff\xfe\n")
+    trimtab.read_lines("in").group_by(sorted=True).reduce(lambda key, _: key).write_lines("out")
+    assert Path("out/part-00000").read_bytes() == b"\na\n\xff\xfe\n"
+
+
+def test_a_contract_check_names_a_key():
+    grouped = trimtab.from_items(skewed(3000)).group_pairs()
+    assert grouped.reduce(lambda _, v: sum(v), merge=operator.add).collect(check_contract=True)
+    with pytest.raises(trimtab.Error, match=r"key \d+: the contract check failed"):
+        grouped.reduce(lambda _, v: sum(v), chop="concat").collect(check_contract=True)
+
+
+def test_a_slow_key_is_shared_under_merge(configure):
+    import os
+    import time
+
+    def slowly(_, values):
+        time.sleep(len(values) / 20_000)
+        return {os.getpid()}
+
+    configure(workers=3)
+    grouped = trimtab.from_items([0] * 30_000).group_by()
+    [(_, workers)] = grouped.reduce(slowly, merge=operator.or_).collect()
+    assert len(workers) > 1
