@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use trimtab::rows::arrow_array::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
 use trimtab::rows::arrow_array::{RecordBatchIterator, RecordBatchReader};
+use trimtab::rows::arrow_schema::FieldRef;
 use trimtab::rows::formats::{ParquetReader, ParquetWriter, conform, is_json};
 use trimtab::rows::{RecordBatch, Schema, SchemaRef};
 
@@ -39,7 +40,7 @@ impl Batches {
         let records = std::iter::from_fn(|| (!rest.is_empty()).then(|| take_value(&mut rest)));
         let mut rows = batch(records, names.as_deref(), Holding::Types)?;
         if let Some(stored) = columns {
-            let field = |(stored, found): (&std::sync::Arc<_>, &std::sync::Arc<_>)| {
+            let field = |(stored, found): (&FieldRef, &FieldRef)| {
                 let is_inferred = is_json(stored) || stored.data_type().is_nested();
                 if is_inferred { found.clone() } else { stored.clone() }
             };
