@@ -29,7 +29,7 @@ class Cancelled(Error):
 for _class in (Error, UsageError, Cancelled):
     _class.__module__ = "trimtab"
 
-FLAG = re.compile(r"(?<![\w\"'-])--([a-z]+(?:-[a-z]+)*)(?: <[A-Z]+>)?")
+FLAG = re.compile(r"(?<![\w\"-])--([a-z]+(?:-[a-z]+)*)(?: <[A-Z]+>)?")
 
 
 def as_keywords(message: str) -> str:

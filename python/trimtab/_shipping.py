@@ -4,11 +4,14 @@ A worker outlives a job, so each job brings its folder, environment and import p
 """
 
 import io
+import marshal
 import os
 import pickle
 import sys
 import weakref
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from types import CodeType
 from typing import Any
 
 #: The session's folder, once this worker has loaded a job.
@@ -59,6 +62,9 @@ def dump_with_classes(value: Any) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, CodeType):
+                # cloudpickle would drop the file's name, and tracebacks their lines.
+                return marshal.loads, (marshal.dumps(obj),)
             if isinstance(obj, type) and getattr(main, obj.__name__, None) is obj:
                 classes.append(obj)
             return super().reducer_override(obj)
@@ -128,8 +134,6 @@ class _SourceRecorder:
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> None:
-        from importlib.machinery import PathFinder
-
         spec = PathFinder.find_spec(name, path)
         source = spec and spec.origin
         if source and source.endswith(".py") and "-packages" + os.sep not in source:

@@ -19,6 +19,8 @@ const RANDOM_CHARACTERS: usize = 10;
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
+/// A forked child has a copy of this value, but not the right to remove the folder.
+owner: u32,
 }
 
 impl Scratch {
@@ -39,7 +41,7 @@ impl Scratch {
                     .keep();
                 // Until it is locked, another run may take the folder for a leftover.
                 match File::open(&path).and_then(|folder| folder.lock().map(|()| folder)) {
-                    Ok(lock) if path.exists() => return Ok(Scratch { path, _lock: lock }),
+                    Ok(lock) if path.exists() => return Ok(Scratch { path, _lock: lock, owner: std::process::id() }),
                     Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                     _ => {}
                 }
@@ -64,7 +66,7 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // A cancelled attempt may add a file while the folder is being emptied.
         for _ in 0..10 {
-            if fs::remove_dir_all(&self.path).is_ok() {
+            if self.owner != std::process::id() || fs::remove_dir_all(&self.path).is_ok() {
                 break;
             }
         }
@@ -87,7 +89,7 @@ fn remove_if_abandoned(path: &Path) {
                 remove_if_abandoned(&remembered);
             }
         }
-        drop(Scratch { path: path.into(), _lock: lock });
+        drop(Scratch { path: path.into(), _lock: lock, owner: std::process::id() });
     }
 }
 

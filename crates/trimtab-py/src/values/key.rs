@@ -6,7 +6,7 @@
 //!
 //! | Value | Member |
 //! |---|---|
-//! | number | Its floor as an integer of any size; then nothing, the float, or the float and its decimal digits |
+//! | number | Its floor as an integer of any size; then any fraction, as the nearest float and how it differs |
 //! | `str`, `bytes`, dates and times | A tag, then as [`trimtab::Key`] encodes the text or the count |
 //! | tuple | A tag, its members, and a zero |
 //! | `None` | The last tag, so that it sorts last |
@@ -187,7 +187,7 @@ fn member<'a>(cell: Cell<'a>, rest: &mut &'a [u8], out: &mut Vec<u8>) -> Result<
             }
             match number == number.floor() {
                 true => !tagged(WHOLE, (), out),
-                false => tagged(FRACTION, (number, ""), out),
+                false => tagged(FRACTION, (number, 0i8), out),
             }
         }
         Cell::Decimal(digits) => decimal(digits, out).map(|()| false).ok_or(cell)?,
@@ -218,21 +218,29 @@ fn integer(number: &BigInt, out: &mut Vec<u8>) {
     }
 }
 
-/// Its digits break the tie with the nearest float, unless it is that float. So decimals that
-/// differ only beyond a float's precision are different keys, but may sort in either order.
+/// A fraction is its nearest float, the side of that on which it lies, and unless it is that float,
+/// its digits.
 fn decimal(digits: &str, out: &mut Vec<u8>) -> Option<()> {
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let (fraction, nearest) = (fraction.trim_end_matches('0'), digits.parse::<f64>().ok()?);
-    let is_below_whole = whole.starts_with('-') && !fraction.is_empty();
-    integer(&(whole.parse::<BigInt>().ok()? - u8::from(is_below_whole)), out);
-    // The longest expansion of a float has 1,074 places.
-    let is_float = fraction.ends_with('5')
-        && format!("{nearest:.1074}").trim_end_matches('0').split_once('.')
-            == Some((whole, fraction));
-    match fraction {
-        "" => tagged(WHOLE, (), out),
-        _ => tagged(FRACTION, (nearest, if is_float { "" } else { fraction }), out),
-    };
+    fn parts(digits: &str) -> (usize, &str, &str) {
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        (whole.len(), whole, fraction.trim_end_matches('0'))
+    }
+    let (_, whole, fraction) = parts(digits);
+    let is_negative = whole.starts_with('-');
+    integer(&(whole.parse::<BigInt>().ok()? - u8::from(is_negative && !fraction.is_empty())), out);
+    if fraction.is_empty() {
+        return tagged(WHOLE, (), out).then_some(());
+    }
+    let nearest: f64 = digits.parse().ok()?;
+    // A float has as many decimal places as binary ones.
+    let places = (54.0 - nearest.abs().log2()).clamp(1.0, 1074.0) as usize;
+    let side = parts(digits).cmp(&parts(&format!("{nearest:.places$}")));
+    tagged(FRACTION, (nearest, if is_negative { side.reverse() } else { side } as i8), out);
+    match side.is_eq() {
+        true => {}
+        false if is_negative => std::cmp::Reverse(fraction).encode(out),
+        false => fraction.encode(out),
+    }
     Some(())
 }
 
@@ -303,7 +311,15 @@ fn decode_member(bytes: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
 fn decode_number(floor: Cell, bytes: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
     match *bytes.split_off_first()? {
         WHOLE => floor.write(out),
-        _ => Cell::Float(<(f64, &str)>::decode(bytes)?.0).write(out),
+        _ => {
+let (nearest, side) = <(f64, i8)>::decode(bytes)?;
+match side {
+    0 => {}
+    _ if nearest.is_sign_negative() => drop(std::cmp::Reverse::<&str>::decode(bytes)?),
+    _ => drop(str::decode(bytes)?),
+}
+Cell::Float(nearest).write(out);
+}
     }
     Some(())
 }
