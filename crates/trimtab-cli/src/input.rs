@@ -66,6 +66,10 @@ pub struct Input {
     #[arg(long, help_heading = "Input")]
     no_quotes: bool,
 
+    /// A field that means null, such as NA; it may be repeated
+    #[arg(long = "null", value_name = "TEXT", help_heading = "Input")]
+    nulls: Vec<String>,
+
     /// Pass over this many lines at the top of each file, such as a title
     #[arg(long, value_name = "N", help_heading = "Input")]
     skip_rows: Option<u64>,
@@ -128,6 +132,7 @@ impl Input {
                 .names
                 .is_some()
                 .then(|| members(&self.names).map(|typed| typed.name().into()).collect()),
+            nulls: self.nulls.clone(),
             skip_rows: self.skip_rows.unwrap_or(0),
             encoding: self.encoding.clone(),
             malformed: self.malformed.clone(),

@@ -94,7 +94,11 @@ pub struct Fields {
 enum Style {
     Verbatim,
     Escaped,
-    Json { has_bare_strings: bool },
+    /// JSON with bare strings, none of which has an escape.
+    PlainStrings,
+    Json {
+        has_bare_strings: bool,
+    },
 }
 
 impl Fields {
@@ -102,10 +106,11 @@ impl Fields {
     pub fn new(array: &ArrayRef, field: &Field) -> Result<Fields> {
         if is_json(field) {
             let has_bare_strings = Likely::of(field) == Some(Likely::Strings);
-            return Ok(Fields {
-                text: to_json(array, field)?,
-                style: Style::Json { has_bare_strings },
-            });
+            let text = to_json(array, field)?;
+            let is_plain = has_bare_strings && memchr::memchr(b'\\', all_bytes(&text)).is_none();
+            let style =
+                if is_plain { Style::PlainStrings } else { Style::Json { has_bare_strings } };
+            return Ok(Fields { text, style });
         }
         let text = to_text(array, field)?;
         let bytes = all_bytes(&text);
@@ -116,8 +121,12 @@ impl Fields {
     /// A row's field, which is put in `buffer` unless it can be borrowed.
     #[inline(always)]
     pub fn get<'a>(&'a self, row: usize, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-        if matches!(self.style, Style::Verbatim) && self.text.is_valid(row) {
-            return self.text.value(row).as_bytes();
+        match (&self.style, self.text.value(row).as_bytes()) {
+            _ if self.text.is_null(row) => return NULL,
+            (Style::Verbatim, cell) | (Style::PlainStrings, [b'"', cell @ .., b'"']) => {
+                return cell;
+            }
+            _ => {}
         }
         buffer.clear();
         self.write(row, buffer);
@@ -132,6 +141,7 @@ impl Fields {
             _ if self.text.is_null(row) => out.extend_from_slice(NULL),
             Style::Verbatim => out.extend_from_slice(cell.as_bytes()),
             Style::Escaped => escape(cell.as_bytes(), out),
+            Style::PlainStrings => write_json(cell, true, out),
             Style::Json { has_bare_strings } => write_json(cell, has_bare_strings, out),
         }
     }

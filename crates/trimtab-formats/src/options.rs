@@ -131,6 +131,8 @@ pub struct ReadOptions {
     pub header: Option<bool>,
     /// CSV and TSV: the names of all columns, in place of a header's or of `column1`, `column2`...
     pub names: Option<Vec<String>>,
+    /// CSV and TSV: fields that mean null, such as `NA`.
+    pub nulls: Vec<String>,
     /// Lines to pass over at the top of each text file.
     pub skip_rows: u64,
     /// Such as `windows-1252`. By default it is UTF-8, or UTF-16 after a byte order mark.

@@ -22,7 +22,11 @@ pub(crate) fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> 
 #[inline]
 pub(crate) fn json_string(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') { serde_json::from_str(json).ok() } else { Some(inner.into()) }
+    if inner.bytes().any(|byte| byte == b'\\') {
+        serde_json::from_str(json).ok()
+    } else {
+        Some(inner.into())
+    }
 }
 
 /// Builds text from what `write` appends for each row that is not null.

@@ -24,6 +24,7 @@ fn a_file_as_people_save_it_gives_the_clean_result() {
         format!("Sales by zip,\n\n{CLEAN}"),
         format!("Sales, 2027\n{semicolons}"),
         CLEAN.replace("zip,city", " zip , city"),
+        semicolons.replace(';', "; "),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
         let printed = with_file("in.csv", &bytes).prints("trimtab sort in.csv -o - --key zip,city");
@@ -40,6 +41,8 @@ fn a_file_as_people_save_it_gives_the_clean_result() {
 fn an_ambiguous_file_names_the_flag_that_settles_it() {
     for (bytes, says, flag) in [
         (&b"Sales\n\nzip,city\n007,a\n7,b\n007,c\n"[..], "looks like a title", "--skip-rows 2"),
+        (b"# one\n# two\nzip,city\n007,a\n7,b\n007,c\n", "looks like a title", "--skip-rows 2"),
+        (b"007,1\n7,2\n007,3\n", "may be a row", "--no-header"),
         (b"zip,a;b\n007,1;2\n7,1;2\n007,1;2\n", "delimiter could be", "--delimiter ,"),
         (b"zip,caf\xe9\n007,a\n7,b\n007,c\n", "not UTF-8", "--encoding windows-1252"),
         (
@@ -110,6 +113,13 @@ fn programs_get_escaped_rows_and_their_escapes_are_undone() {
         ),
         "note,n\n"
     );
+}
+
+#[test]
+fn a_word_is_null_only_if_it_is_declared_so() {
+    let sandbox = with_file("in.csv", "country\nNA\n");
+    assert_eq!(sandbox.prints("trimtab count in.csv -o -"), "NA\t1\n");
+    assert_eq!(sandbox.prints("trimtab count in.csv -o - --null NA"), "\\N\t1\n");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::quick_json;
 use super::text::{Gathered, Parser};
 use super::window::Window;
 use crate::error::excerpt;
@@ -154,8 +155,41 @@ pub(super) struct JsonParser {
 }
 
 impl JsonParser {
+    /// `next` is the key after the last one found: they mostly come in the same order.
+    #[inline(always)]
+    fn find(&self, key: &[u8], next: &mut usize) -> Option<usize> {
+        let is_it =
+            |known: &String| known.as_bytes().first() == key.first() && known.as_bytes() == key;
+        let index = match self.keys.get(*next) {
+            Some(expected) if is_it(expected) => *next,
+            _ => self.keys.iter().position(is_it)?,
+        };
+        *next = index + 1;
+        Some(index)
+    }
+
+    /// Checks a line, and finds the JSON of each key.
     #[inline]
     fn members<'a>(
+        &self,
+        line: &'a str,
+        values: &mut [Option<&'a str>],
+    ) -> std::result::Result<(), String> {
+        values.fill(None);
+        let mut next = 0;
+        let quickly = quick_json::for_each_member(
+            line,
+            #[inline(always)]
+            |key, json| match self.find(key, &mut next) {
+                Some(index) => values[index].replace(json).is_none().then_some(()),
+                None => (!self.is_closed).then_some(()),
+            },
+        );
+        quickly.map_or_else(|| self.unusual_members(line, values), Ok)
+    }
+
+    #[inline(never)]
+    fn unusual_members<'a>(
         &self,
         line: &'a str,
         values: &mut [Option<&'a str>],
@@ -168,15 +202,9 @@ impl JsonParser {
         values.fill(None);
         let (mut next, mut unknown, mut repeated) = (0, None, None);
         let find = |key: &str| {
-            // Keys mostly come in the same order.
-            let found = match self.keys.get(next) {
-                Some(expected) if expected == key => Some(next),
-                _ => self.keys.iter().position(|known| known == key),
-            };
-            match found {
-                Some(index) => next = index + 1,
-                None if self.is_closed => unknown = Some(excerpt(key)),
-                None => {}
+            let found = self.find(key.as_bytes(), &mut next);
+            if found.is_none() && self.is_closed {
+                unknown = Some(excerpt(key));
             }
             found
         };

@@ -3,6 +3,7 @@
 mod csv;
 mod jsonl;
 mod parquet;
+mod quick_json;
 mod source;
 mod text;
 mod window;

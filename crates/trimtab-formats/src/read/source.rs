@@ -113,9 +113,11 @@ impl Source {
                 .iter()
                 .position(|name| *name == format!("column{}", index.saturating_add(1)))
                 .unwrap_or(0)),
-            _ => column
-                .find(&names)
-                .map_err(|why| Error::at(file.as_deref().unwrap_or("the input"), why)),
+            _ => column.find(&names).map_err(|why| {
+                let is_unsplit = stored == 1 && matches!(format, Format::Csv | Format::Tsv);
+                let hint = if is_unsplit { "; see --delimiter and --skip-rows" } else { "" };
+                Error::at(file.as_deref().unwrap_or("the input"), why + hint)
+            }),
         };
         options.required.iter().try_for_each(|column| index_of(column).map(drop))?;
         let mut declared = Vec::new();
@@ -270,6 +272,8 @@ impl Source {
             dialect: header.dialect,
             width: header.names.len(),
             picks: pick(&header.names)?,
+            is_spaced: header.is_spaced,
+            nulls: options.nulls.clone(),
         };
         TextReader::new(window, Box::new(parser), Some(header.dialect), fields, bytes, size)
             .map(Body::Text)
@@ -301,6 +305,7 @@ fn check(options: &ReadOptions, format: Format, files: &[InputFile]) -> Result<(
     let is_csv = matches!(format, Format::Csv | Format::Tsv);
     let given = [
         ("--delimiter", options.delimiter.is_some() && !is_csv),
+        ("--null", !options.nulls.is_empty() && !is_csv),
         ("--names", options.names.is_some() && !is_csv),
         ("--skip-rows", options.skip_rows > 0 && format == Format::Parquet),
         ("--encoding", options.encoding.is_some() && format == Format::Parquet),

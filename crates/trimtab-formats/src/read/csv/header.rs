@@ -16,12 +16,16 @@ pub(in crate::read) struct Header {
     pub names: Vec<String>,
     /// Names that the file has more than once. All but the first have their position appended.
     pub repeated: Vec<String>,
+    /// Whether a space after a delimiter is a part of that.
+    pub is_spaced: bool,
 }
 
 /// One of the first rows that are not blank.
 struct Sampled {
     fields: Vec<Vec<u8>>,
     is_flawed: bool,
+    /// Whether a space follows each delimiter.
+    is_spaced: bool,
     /// The lines before it, and the lines and bytes up to its end.
     lines_before: u64,
     lines: u64,
@@ -34,7 +38,12 @@ impl Sampled {
     }
 
     fn has(&self, name: &str) -> bool {
+        let is_made_up = |position, field: &[u8]| match name.strip_suffix(&format!("{position}")) {
+            Some("column") => field.is_empty(),
+            stem => stem.and_then(|stem| stem.strip_suffix('_')).map(str::as_bytes) == Some(field),
+        };
         self.fields.iter().any(|field| field == name.trim_ascii().as_bytes())
+            || (1..).zip(&self.fields).any(|(position, field)| is_made_up(position, field))
     }
 }
 
@@ -47,13 +56,15 @@ fn sample(text: &[u8], dialect: Dialect) -> Vec<Sampled> {
         let lines_before = lines;
         lines += row.inner_line_breaks + 1;
         if !is_blank(&text[std::mem::replace(&mut start, row.end)..row.end], dialect) {
+            let is_spaced =
+                fields.len() > 1 && fields[1..].iter().all(|field| field.follows_space(text));
             let fields = fields.iter().map(|field| {
                 let mut bytes = Vec::new();
                 field.append(text, &mut bytes);
                 bytes.trim_ascii().to_vec()
             });
             let (fields, is_flawed) = (fields.collect(), row.has_text_after_quote);
-            rows.push(Sampled { fields, is_flawed, lines_before, lines, end: row.end });
+            rows.push(Sampled { fields, is_flawed, is_spaced, lines_before, lines, end: row.end });
         }
     }
     rows
@@ -93,16 +104,17 @@ impl Reading {
     fn below_title(&self) -> Option<&Sampled> {
         let (first, last) = (self.rows.first()?, self.rows.last()?);
         let is_like_last = |row: &Sampled| row.fields.len() == last.fields.len();
-        let is_title = match is_like_last(first) {
-            true => first.filled() == 1 && !first.fields[0].is_empty() && first.fields.len() > 1,
-            false => {
-                self.rows.len() > 2
-                    && self.rows[1..].iter().all(|row| row.fields.len() != first.fields.len())
+        let header =
+            self.rows.iter().position(|row| is_like_last(row) && row.filled() > first.filled())?;
+        let is_title = match first.fields.len() {
+            _ if is_like_last(first) => first.filled() == 1 && !first.fields[0].is_empty(),
+            _ if header + 1 == self.rows.len() => false,
+            width => {
+                self.rows[header..].iter().all(|row| row.fields.len() != width)
+                    && (width == 1 || header == 1)
             }
         };
-        let header =
-            self.rows[1..].iter().find(|row| is_like_last(row) && row.filled() > first.filled());
-        header.filter(|_| is_title)
+        is_title.then(|| &self.rows[header])
     }
 }
 
@@ -158,6 +170,17 @@ pub(in crate::read) fn read_header(
              --skip-rows {skip}; if it is the header, give --names and --header"
         ));
     }
+    let is_number = |field: &Vec<u8>| {
+        field.last().is_some_and(u8::is_ascii_digit)
+            && str::from_utf8(field).is_ok_and(|text| text.parse::<f64>().is_ok())
+    };
+    if is_named && options.header.is_none() && wanted.is_empty() && top.fields.iter().all(is_number)
+    {
+        return refuse(
+            "the header has nothing but numbers, so it may be a row; give --header or --no-header"
+                .into(),
+        );
+    }
     let names = match &options.names {
         Some(names) => Ok(names.clone()),
         None if !is_named => Ok(vec![String::new(); top.fields.len()]),
@@ -168,14 +191,15 @@ pub(in crate::read) fn read_header(
         let remedy = "name the file's encoding, such as --encoding windows-1252 or utf-16";
         return refuse(format!("the header is not UTF-8 text; {remedy}"));
     };
+    let is_spaced = top.is_spaced && options.has_header() && given.is_none();
     if options.has_header() {
         window.consume(top.end, top.lines);
     }
-    Ok(Some(Header::new(best.dialect, names)))
+    Ok(Some(Header::new(best.dialect, names, is_spaced)))
 }
 
 impl Header {
-    fn new(dialect: Dialect, mut names: Vec<String>) -> Header {
+    fn new(dialect: Dialect, mut names: Vec<String>, is_spaced: bool) -> Header {
         let (mut seen, mut repeated) = (std::collections::HashSet::new(), Vec::new());
         for (position, name) in (1..).zip(&mut names) {
             if name.is_empty() {
@@ -186,6 +210,6 @@ impl Header {
                 *name = format!("{name}_{position}");
             }
         }
-        Header { dialect, names, repeated }
+        Header { dialect, names, repeated, is_spaced }
     }
 }

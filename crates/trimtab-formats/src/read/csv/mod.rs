@@ -5,15 +5,19 @@ mod header;
 mod scan;
 
 use super::text::{Gathered, Parser};
+use crate::Quoting;
 use crate::error::excerpt;
 pub(super) use boundary::first_row;
 pub(super) use header::read_header;
 pub(super) use scan::Dialect;
-use scan::{LONGEST_QUOTED, is_blank, scanner};
+use scan::{Field, LONGEST_QUOTED, is_blank, scanner};
 
 const UNCLOSED: &str = "a quote is never closed; if quotes are plain text here, give --no-quotes";
 const TEXT_AFTER_QUOTE: &str = "text follows a closing quote. A quote within quotes must be doubled; \
     if quotes are plain text here, give --no-quotes";
+
+const SPACE_BEFORE_QUOTE: &str = "a space comes before an opening quote. Remove it, or give \
+    --no-quotes to keep the quotes as text";
 
 pub(super) struct CsvParser {
     pub dialect: Dialect,
@@ -21,6 +25,20 @@ pub(super) struct CsvParser {
     pub width: usize,
     /// The field of each column that is read.
     pub picks: Vec<usize>,
+    /// Whether a space after a delimiter is a part of that.
+    pub is_spaced: bool,
+    /// Fields that mean null.
+    pub nulls: Vec<String>,
+}
+
+impl CsvParser {
+    /// Returns false if a quote follows one, which the scanner has then taken for text.
+    fn drop_spaces(&self, text: &[u8], fields: &mut [Field]) -> bool {
+        fields[1..].iter_mut().filter(|field| field.follows_space(text)).all(|field| {
+            field.start += 1;
+            text[field.start] != b'"' || self.dialect.quoting == Quoting::None
+        })
+    }
 }
 
 impl Parser for CsvParser {
@@ -59,6 +77,8 @@ impl Parser for CsvParser {
                 continue;
             } else if row.has_text_after_quote {
                 rows.reject(TEXT_AFTER_QUOTE.into());
+            } else if self.is_spaced && !self.drop_spaces(text, &mut fields) {
+                rows.reject(SPACE_BEFORE_QUOTE.into());
             } else if fields.len() != self.width {
                 let (line, found, width) =
                     (excerpt(line.trim_ascii_end()), fields.len(), self.width);
@@ -66,8 +86,17 @@ impl Parser for CsvParser {
                 rows.reject(format!("{line} has {found} {fields}, but should have {width}"));
             } else {
                 for (&pick, column) in self.picks.iter().zip(&mut rows.columns) {
-                    fields[pick].append(text, &mut column.bytes);
-                    column.end();
+                    let field = fields[pick];
+                    if self
+                        .nulls
+                        .iter()
+                        .any(|null| *null.as_bytes() == text[field.start..field.end])
+                    {
+                        column.push_null();
+                    } else {
+                        field.append(text, &mut column.bytes);
+                        column.end();
+                    }
                 }
             }
             rows.end_row(row.end, row.inner_line_breaks + 1);

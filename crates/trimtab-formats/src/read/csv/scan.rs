@@ -30,6 +30,14 @@ pub(super) struct Field {
 }
 
 impl Field {
+    /// Whether it starts with a space that is not within quotes.
+    #[inline(always)]
+    pub fn follows_space(self, text: &[u8]) -> bool {
+        self.start < self.end
+            && text[self.start] == b' '
+            && text[..self.start].last() != Some(&b'"')
+    }
+
     #[inline(always)]
     pub fn append(self, text: &[u8], out: &mut Vec<u8>) {
         let mut rest = &text[self.start..self.end];
