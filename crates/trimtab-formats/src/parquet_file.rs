@@ -26,7 +26,8 @@ pub struct ParquetReader {
 }
 
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> Error {
-    Error::at(name, format!("this is not Parquet, or is truncated or damaged ({cause})"))
+    let why = "it is not Parquet, is truncated or damaged, or has a codec other than Snappy, gzip, zstd and LZ4";
+    Error::at(name, format!("{why} ({cause})"))
 }
 
 impl ParquetReader {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use arrow_array::builder::{Int32Builder, MapBuilder, StringBuilder};
 use arrow_array::types::Int64Type;
 use arrow_array::*;
-use arrow_schema::{DataType, Field, Schema};
-use trimtab_formats::{ColumnType, conform, lines, widen};
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use trimtab_formats::{
+    ColumnType, Format, ParquetReader, Resources, Target, conform, lines, widen,
+};
 
 fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(
@@ -102,4 +104,20 @@ fn schemas_widen_only_as_far_as_values_stay_the_same() {
             .to_string()
             .contains("both Int64 and Utf8")
     );
+}
+
+#[test]
+fn times_in_seconds_are_written_in_a_unit_that_parquet_has() {
+    let folder = tempfile::tempdir().unwrap();
+    let (target, files) =
+        (Target::new(folder.path(), Format::Parquet.into()).unwrap(), folder.path().join("files"));
+    let resources = Resources { codec: None, sync: false, memory: 1 << 20, block: 1 << 10 };
+    let mut writer = target.writer(files.clone(), resources).unwrap();
+    writer.write(&batch(vec![("at", Arc::new(TimestampSecondArray::from(vec![2])))])).unwrap();
+    writer.finish().unwrap();
+    let parts = target.arrange(&[files], resources).unwrap();
+    let read =
+        ParquetReader::open(&parts[0].staged).unwrap().batches().unwrap().next().unwrap().unwrap();
+    assert_eq!(read.column(0).data_type(), &DataType::Timestamp(TimeUnit::Millisecond, None));
+    assert_eq!(read, batch(vec![("at", Arc::new(TimestampMillisecondArray::from(vec![2000])))]));
 }

@@ -4,6 +4,7 @@ mod csv;
 mod jsonl;
 mod parquet;
 mod quick_json;
+mod settle;
 mod source;
 mod text;
 mod window;

@@ -105,6 +105,7 @@ impl Window {
         (self.is_plain, self.filled, self.is_over) = (false, 0, false);
     }
 
+    /// What follows them is the new head.
     pub fn skip_lines(&mut self, lines: u64) -> Result<()> {
         let until = self.lines.saturating_add(lines);
         while self.lines < until {
@@ -113,6 +114,10 @@ impl Window {
                 None if self.grow(&mut |_| {})? => {}
                 None => break,
             }
+        }
+        if lines > 0 {
+            self.read(HEAD.saturating_sub(self.unread().len()))?;
+            self.end_last_line();
         }
         Ok(())
     }

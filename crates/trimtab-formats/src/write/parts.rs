@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
 use arrow_select::concat::concat_batches;
 use arrow_select::interleave::interleave_record_batch;
 use serde::{Deserialize, Serialize};
 
 use super::file::FileWriter;
 use super::{Resources, Target};
-use crate::conform::batch_of;
+use crate::conform::{batch_of, conform_array};
 use crate::error::excerpt;
 use crate::partition::{LONGEST_NAME, TYPE_KEY, append_folder};
 use crate::types::Likely;
@@ -206,6 +206,18 @@ impl<'a> PartsWriter<'a> {
     }
 }
 
+/// Parquet lacks some of Arrow's times, and other readers would take them for integers.
+fn parquet_has_instead(data_type: &DataType) -> Option<DataType> {
+    match data_type {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            Some(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
+        }
+        DataType::Time32(TimeUnit::Second) => Some(DataType::Time32(TimeUnit::Millisecond)),
+        DataType::Date64 => Some(DataType::Date32),
+        _ => None,
+    }
+}
+
 /// What of a batch goes into files. The types of the columns that name folders go into its metadata.
 pub(super) fn stored(
     batch: &RecordBatch,
@@ -220,8 +232,7 @@ pub(super) fn stored(
     let mut metadata = arrow_schema::Metadata::default();
     for name in partition_by {
         let field = &given[Column::from(&name[..]).find(&names).map_err(Error::Batch)?];
-        if field.data_type().is_primitive() || field.data_type() == &arrow_schema::DataType::Boolean
-        {
+        if field.data_type().is_primitive() || field.data_type() == &DataType::Boolean {
             metadata.insert(format!("{TYPE_KEY}{name}"), field.data_type().to_string());
         }
     }
@@ -247,6 +258,12 @@ pub(super) fn stored(
             }
             fields.push(Arc::new(ColumnType::Text.field(field.name())));
             columns.push(Arc::new(to_text(array, field)?));
+        } else if let Some(usual) =
+            parquet_has_instead(field.data_type()).filter(|_| format == Format::Parquet)
+        {
+            let usual = field.as_ref().clone().with_data_type(usual);
+            columns.push(conform_array(array, field, &usual)?);
+            fields.push(usual.into());
         } else {
             fields.push(field.clone());
             columns.push(array.clone());

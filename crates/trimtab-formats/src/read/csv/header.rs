@@ -140,7 +140,7 @@ pub(in crate::read) fn read_header(
         let dialect = |&delimiter: &u8| Dialect { delimiter, quoting: options.quoting };
         let read = |dialect| Reading::new(window.unread(), dialect, wanted);
         let readings: Vec<_> = delimiters.iter().map(dialect).map(read).collect();
-        if readings[0].rows.len() > 1 || !window.grow(&mut |_| {})? {
+        if readings.iter().any(|reading| !reading.rows.is_empty()) || !window.grow(&mut |_| {})? {
             break readings;
         }
     };
