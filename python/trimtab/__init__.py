@@ -27,6 +27,7 @@ from ._read import (
 )
 from ._session import configure
 from ._shared import Counter, PerWorker, SideData
+from ._table import Partition, Table, read_table
 
 __all__ = [
     "Balancer",
@@ -38,11 +39,13 @@ __all__ = [
     "Job",
     "JobState",
     "Node",
+    "Partition",
     "PerWorker",
     "Plan",
     "Report",
     "Result",
     "SideData",
+    "Table",
     "Task",
     "TaskContext",
     "TaskResult",
@@ -59,4 +62,5 @@ __all__ = [
     "read_jsonl",
     "read_lines",
     "read_parquet",
+    "read_table",
 ]

@@ -215,6 +215,18 @@ class Dataset(Generic[T]):
         """`write` as Parquet."""
         return self.write(output, "parquet", **options)
 
+    def write_table(
+        self,
+        output: StrPath,
+        key: _graph.Column | Sequence[_graph.Column],
+        partitions: int,
+        **options: Unpack[WriteOptions],
+    ) -> Result:
+        """`write` as a table: a Parquet file for each partition, chosen by the hash of `key`."""
+        from . import _table
+
+        return _table.write(self, output, key, partitions, options)
+
     def write_lines(self, output: StrPath, **options: Unpack[Options]) -> Result:
         """Runs the job, and writes each `str` or `bytes` record with a newline after it."""
         return self.submit_write(output, "lines", **options).result()

@@ -56,7 +56,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Cli { command: Command::Plan(plan), flags } => {
             console::exit_code(plan.make(&jobs, arguments, &flags))
         }
-        Cli { command: Command::Table(table), flags } => table.run(jobs, flags),
+        Cli { command: Command::Table(table), flags } => table.run(jobs, arguments, flags),
         Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
         Cli { flags, .. } => console::run(jobs, JOB, arguments, flags),
     }
@@ -79,7 +79,8 @@ fn build(job: &Job) -> UserResult<Plan> {
         Command::Plan(plan) => plan.programs.plan(job, plan.input, output::Output::standard())?,
         Command::Count(count) => count.plan(job)?,
         Command::Sort(sort) => sort.plan(job)?,
-        Command::Report { .. } | Command::Simulate(_) | Command::Table(_) => {
+        Command::Table(table) => table.plan(job)?,
+        Command::Report { .. } | Command::Simulate(_) => {
             return Err("this command is not a job".into());
         }
     })

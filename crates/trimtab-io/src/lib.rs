@@ -21,7 +21,9 @@ pub use codec::Codec;
 pub use error::{Error, Result};
 pub use lines::{Filled, LineBuffer, count_lines};
 pub use listing::{InputFile, input_names, list_inputs, resolve};
-pub use output::{Output, Part, REPORT_FOLDER, check_output, fill_file, write_file};
+pub use output::{
+    Output, Part, REPORT_FOLDER, TABLE_MANIFEST, check_output, fill_file, write_file,
+};
 pub use page_cache::{leave_behind, write_behind};
 pub use part::PartWriter;
 pub use scratch::Scratch;

@@ -14,6 +14,8 @@ const SUCCESS: &str = "_SUCCESS";
 const FORMATS: [&str; 4] = ["csv", "tsv", "jsonl", "parquet"];
 /// Where in an output folder the job's report lies.
 pub const REPORT_FOLDER: &str = "_balancer";
+/// What makes an output folder a table.
+pub const TABLE_MANIFEST: &str = "_table.json";
 
 /// Refuses a destination that a job may not write. `inputs` are resolved paths.
 pub fn check_output<'a>(
@@ -66,7 +68,9 @@ fn is_written_by_jobs(name: &str, is_folder: bool) -> bool {
     if is_folder {
         return name.contains('=');
     }
-    let Some(part) = name.strip_prefix("part-") else { return name == SUCCESS };
+    let Some(part) = name.strip_prefix("part-") else {
+        return name == SUCCESS || name == TABLE_MANIFEST;
+    };
     let mut pieces = part.split('.');
     pieces.next().is_some_and(|number| number.parse::<u64>().is_ok())
         && pieces.all(|piece| FORMATS.contains(&piece) || piece.parse::<Codec>().is_ok())
@@ -143,7 +147,7 @@ impl Output {
     }
 
     /// Makes the given staged files the parts of the destination, in order. A staged
-    /// [`REPORT_FOLDER`] goes with them.
+    /// [`REPORT_FOLDER`] or [`TABLE_MANIFEST`] goes with them.
     pub fn publish(self, parts: &[Part], sync: bool) -> Result<()> {
         let Output { destination, overwrite, staging } = &self;
         let failed = Error::on("publish", destination);
@@ -169,6 +173,10 @@ impl Output {
         inner.remove(Path::new(""));
         inner.iter().try_for_each(|path| flush(&folder.join(path))).map_err(&failed)?;
         let _ = fs::rename(staging.path().join(REPORT_FOLDER), folder.join(REPORT_FOLDER));
+        let manifest = staging.path().join(TABLE_MANIFEST);
+        if exists(&manifest)? {
+            fs::rename(manifest, folder.join(TABLE_MANIFEST)).map_err(&failed)?;
+        }
         File::create_new(folder.join(SUCCESS)).map_err(&failed)?;
 
         // The job may have run for hours since the first look.

@@ -11,6 +11,7 @@ use trimtab::{Job, Plan, UserResult};
 use crate::arrow::{RowsSink, RowsSource};
 use crate::python::Functions;
 use crate::steps::{Grouping, Groups, JoinKind, Records, Reducing, Selector};
+use crate::table::{self, TableSink};
 
 /// Steps come after those that they read. The last is what the sink gets.
 #[derive(Deserialize)]
@@ -29,19 +30,47 @@ struct Step {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Op {
-    Lines { paths: Vec<PathBuf> },
-    Items { path: PathBuf },
+    Lines {
+        paths: Vec<PathBuf>,
+    },
+    Items {
+        path: PathBuf,
+    },
     Rows(RowsSource),
-    PersistedRecords { path: PathBuf },
-    PersistedGroups { path: PathBuf },
-    Map { function: usize },
-    FlatMap { function: usize },
-    Filter { function: usize },
-    Sort { key: Selector, reverse: bool },
-    Group(Grouping),
+    Table(RowsSource),
+    PersistedRecords {
+        path: PathBuf,
+    },
+    PersistedGroups {
+        path: PathBuf,
+    },
+    Map {
+        function: usize,
+    },
+    FlatMap {
+        function: usize,
+    },
+    Filter {
+        function: usize,
+    },
+    Sort {
+        key: Selector,
+        reverse: bool,
+    },
+    Group {
+        #[serde(flatten)]
+        grouping: Grouping,
+        /// The columns of a table that are the key.
+        #[serde(default)]
+        keyed_by: Vec<String>,
+    },
     Reduce(Reducing),
-    Combine { function: Option<usize> },
-    Join { how: JoinKind },
+    Combine {
+        function: Option<usize>,
+    },
+    Join {
+        how: JoinKind,
+    },
 }
 
 #[derive(Deserialize)]
@@ -51,6 +80,7 @@ enum Sink {
     Persist,
     Lines { path: PathBuf },
     Rows(RowsSink),
+    Table(TableSink),
 }
 
 enum Built {
@@ -100,6 +130,7 @@ pub fn build(job: &Job) -> UserResult<Plan> {
         (Built::Records(records), Sink::Collect) => records.packed().collect(),
         (Built::Records(records), Sink::Lines { path }) => records.lines().write_lines(path),
         (Built::Records(records), Sink::Rows(sink)) => sink.write(records)?,
+        (Built::Records(records), Sink::Table(sink)) => sink.write(records)?,
     })
 }
 
@@ -132,6 +163,7 @@ impl Builder<'_> {
             Op::Lines { paths } => Records::of_lines(job.read_lines(paths)),
             Op::Items { path } => Records::of_items(job.read_lines([path])),
             Op::Rows(source) => source.read(job, None)?,
+            Op::Table(source) => table::read(source, job, None)?,
             Op::PersistedRecords { path } => Records::Packed(job.persisted_records(path)?),
             Op::PersistedGroups { path } => {
                 let grouped = job.persisted_groups(path)?;
@@ -143,16 +175,19 @@ impl Builder<'_> {
             Op::Sort { key, reverse } => {
                 self.records(inputs[0])?.sort(key, *reverse, &self.functions)?
             }
-            Op::Group(grouping) => {
+            Op::Group { grouping, keyed_by } => {
                 let records = match &self.steps[inputs[0]].op {
                     Op::Rows(source) if !self.shared.contains_key(&inputs[0]) => {
                         source.read(job, grouping.columns())?
                     }
+                    Op::Table(source) => table::read(source, job, grouping.columns())?,
                     _ => self.records(inputs[0])?,
                 };
                 let readers: Vec<&Op> = readers(self.steps, index).collect();
                 let is_combined = matches!(readers[..], [Op::Combine { .. }]);
-                return Ok(Built::Groups(grouping.apply(records, is_combined, &self.functions)?));
+                let groups = grouping.apply(records, is_combined, &self.functions)?;
+                let grouped = groups.grouped.keyed_by(keyed_by);
+                return Ok(Built::Groups(Groups { grouped, ..groups }));
             }
             Op::Reduce(reducing) => reducing.apply(self.groups(inputs[0])?, &self.functions),
             Op::Combine { function: with } => {

@@ -9,6 +9,7 @@ mod graph;
 mod job;
 mod python;
 mod steps;
+mod table;
 mod values;
 
 use pyo3::prelude::*;
@@ -25,4 +26,6 @@ mod _native {
     use crate::job::{Job, Outcome};
     #[pymodule_export]
     use crate::steps::{Values, save_items};
+    #[pymodule_export]
+    use crate::table::{PartitionRows, Table, node_of_partition};
 }

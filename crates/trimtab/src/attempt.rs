@@ -1,6 +1,6 @@
 //! One try at a task: what it is given, what it may use, and what it reports.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use trimtab_shuffle::{Run, RunFile, Workspace};
 use crate::frontier::{Claims, CutPoint, Frontier};
 use crate::job::BuiltJob;
 use crate::meter::{KeyTimes, Meter};
-use crate::plan::{Destination, StageInput};
+use crate::plan::{Destination, RunTask, StageInput};
 use crate::work::{NextCut, Shuffle, Work, open_splits};
 use crate::{Error, Result, counters, panics};
 
@@ -141,6 +141,15 @@ pub(crate) struct Attempt<'a> {
     runs: InputRuns,
     frontier: &'a Frontier,
     meter: Option<RefCell<Meter>>,
+    local: OnceCell<LocalShuffle>,
+}
+
+/// A shuffle that an attempt has written for itself. Its range is still its files, so it reads all
+/// of this behind a frontier that nobody else sees.
+struct LocalShuffle {
+    runs: InputRuns,
+    all: KeyRange,
+    frontier: Frontier,
 }
 
 impl<'a> Attempt<'a> {
@@ -152,9 +161,9 @@ impl<'a> Attempt<'a> {
         workspace: Workspace,
         frontier: &'a Frontier,
     ) -> Attempt<'a> {
-        let (tally, read_to) = Default::default();
+        let (tally, read_to, local) = Default::default();
         let meter = job.spec.options.count_keys.then(RefCell::default);
-        Attempt { workspace, tally, read_to, job, assignment, runs, frontier, meter }
+        Attempt { workspace, tally, read_to, job, assignment, runs, frontier, meter, local }
     }
 
     /// Runs it to the end. `keep` takes the runs that it wrote.
@@ -192,8 +201,41 @@ impl<'a> Attempt<'a> {
         (splits, open_splits(splits, next_cut, self.frontier, &self.workspace))
     }
 
+    /// The partition that a task of a stage that reads tables has.
+    #[cfg(feature = "formats")]
+    pub fn partition(&self) -> u32 {
+        self.assignment.task.index as u32
+    }
+
+    /// Runs what writes each side, if there is any, and makes that the shuffle that it reads.
+    pub fn shuffle_locally(&self, sides: &[Arc<RunTask>]) -> Result<()> {
+        let mut runs = InputRuns { all: Vec::new(), last_side: 0 };
+        for write in sides {
+            runs.last_side = runs.all.len();
+            runs.all.extend(write(self)?.0);
+        }
+        if !sides.is_empty() {
+            let (all, frontier) = Default::default();
+            self.local.get_or_init(|| LocalShuffle { runs, all, frontier });
+        }
+        Ok(())
+    }
+
+    fn input_runs(&self) -> &InputRuns {
+        self.local.get().map_or(&self.runs, |local| &local.runs)
+    }
+
     /// The input of a reduce task.
     pub fn open_shuffle(&self) -> Result<Shuffle<'_>> {
+        if let Some(LocalShuffle { runs, all, frontier }) = self.local.get() {
+            return Shuffle::open(
+                &runs.all,
+                std::slice::from_ref(all),
+                false,
+                frontier,
+                &self.workspace,
+            );
+        }
         let Work::Keys { ranges, may_chop } = &self.assignment.work else {
             unreachable!("a stage that reads a shuffle is planned as key ranges")
         };
@@ -214,6 +256,9 @@ impl<'a> Attempt<'a> {
 
     /// The range of a join's task, which always has exactly one.
     pub fn key_range(&self) -> &KeyRange {
+        if let Some(local) = self.local.get() {
+            return &local.all;
+        }
         let Work::Keys { ranges, .. } = &self.assignment.work else {
             unreachable!("a join is planned as key ranges")
         };
@@ -227,12 +272,13 @@ impl<'a> Attempt<'a> {
         largest_batch: u64,
         cutter: impl Fn(Range<u64>, u64) -> Option<(u64, CutPoint)> + Send + Sync + 'static,
     ) -> Claims<'_> {
-        self.frontier.open(units, largest_batch, &self.workspace, cutter)
+        let frontier = self.local.get().map_or(self.frontier, |local| &local.frontier);
+        frontier.open(units, largest_batch, &self.workspace, cutter)
     }
 
     /// The runs of a join's left and right side.
     pub fn sides(&self) -> [&[Run]; 2] {
-        self.runs.all.split_at(self.runs.last_side).into()
+        self.runs().split_at(self.input_runs().last_side).into()
     }
 
     pub fn sample_keys(&self) -> &[Vec<u8>] {
@@ -256,7 +302,7 @@ impl<'a> Attempt<'a> {
 
     /// All runs of the shuffle that it reads.
     pub fn runs(&self) -> &[Run] {
-        &self.runs.all
+        &self.input_runs().all
     }
 
     /// The keys in its range that the stage before reduced in pieces, ascending.

@@ -24,6 +24,12 @@ impl Plan {
     /// The shuffle that a sampled plan is for. The sides of a join must be partitioned alike, and a
     /// plan knows only one of them.
     pub(crate) fn first_shuffle(&self) -> Result<&ShuffleInput> {
+        if self.stages[0].partitions.is_some() {
+            return Err(Error::Usage(
+                "a table is read by partition, which a plan cannot sample; read it as Parquet"
+                    .into(),
+            ));
+        }
         let has_join = self.stages.iter().any(|stage| stage.input.stages().len() > 1);
         match self.stages.get(1).map(|stage| &stage.input) {
             Some(StageInput::Shuffle(_, input)) if !has_join => Ok(input),
@@ -46,6 +52,33 @@ pub(crate) struct Stage {
     pub input: StageInput,
     /// Also its identity.
     pub run: Arc<RunTask>,
+    /// If its files are those of tables, one table after another: how many each has. Its tasks then
+    /// take one partition of them all.
+    pub partitions: Option<u32>,
+    /// How many sides each task groups by itself, in place of a shuffle.
+    pub local_sides: usize,
+}
+
+impl Stage {
+    /// What a report calls it, if it reads files.
+    pub fn kind_of_files(&self) -> &'static str {
+        ["map", "colocated reduce", "colocated join"][self.local_sides]
+    }
+}
+
+/// How a table's rows are divided.
+#[derive(Clone)]
+pub(crate) struct Partitioning {
+    pub count: u32,
+    pub columns: Vec<String>,
+    pub types: Vec<String>,
+}
+
+impl Partitioning {
+    /// Whether equal keys have the same partition in both.
+    pub fn is_like(&self, other: &Partitioning) -> bool {
+        (self.count, &self.types) == (other.count, &other.types)
+    }
 }
 
 pub(crate) type RunTask = dyn Fn(&Attempt) -> Result<Shuffled> + Send + Sync;

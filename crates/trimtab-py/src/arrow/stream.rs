@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use arrow_pyarrow::FromPyArrow;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use trimtab::rows::arrow_array::ffi_stream::{RecordBatchStreamReader, FFI_ArrowArrayStream};
+use trimtab::rows::arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use trimtab::rows::arrow_array::{RecordBatchIterator, RecordBatchReader};
 use trimtab::rows::arrow_schema::FieldRef;
 use trimtab::rows::formats::{ParquetReader, ParquetWriter, conform, is_json};

@@ -10,7 +10,7 @@ use super::reduce::{for_each_group, show_key};
 use super::{Sink, Upstream};
 use crate::attempt::Attempt;
 use crate::contract::check_cuts;
-use crate::plan::{Ranging, RunTask, ShuffleInput};
+use crate::plan::{Partitioning, Ranging, RunTask, ShuffleInput};
 use crate::work::Shuffle;
 use crate::{Dataset, Emitter, Error, Key, Pairs, Result, UserResult, Value, Values};
 
@@ -46,6 +46,8 @@ pub struct Grouped<K, V> {
     /// The layout of the shuffle that `upstream` reads, if that holds these very groups.
     shuffled: Option<Layout>,
     merges: bool,
+    /// Whether all values of a key come from one partition of the table that `upstream` reads.
+    has_table_key: bool,
 }
 
 impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
@@ -76,6 +78,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
             value_order: None,
             shuffled: None,
             merges: false,
+            has_table_key: false,
         }
     }
 
@@ -91,9 +94,31 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
         Grouped { is_sorted: layout == Layout::Sorted, shuffled: Some(layout), ..again }
     }
 
-    /// Gives up what would tie the shuffle to one reader: a plan, and a partition hook.
+    /// Gives up what would tie the shuffle to one reader: a plan, a partition hook, and a table's key.
     pub(super) fn for_reuse(self) -> Self {
-        Grouped { upstream: self.upstream.without_plan(), partitions: None, ..self }
+        Grouped {
+            upstream: self.upstream.without_plan(),
+            partitions: None,
+            has_table_key: false,
+            ..self
+        }
+    }
+
+    /// Declares that the keys are the values of these columns of the rows that they were made from.
+    /// If those are the key of a table that is being read, the groups need no shuffle.
+    ///
+    /// Rows that differ in these columns must never give equal keys, or such a key may be reduced
+    /// more than once. `TableRows::group_by_key` needs no such promise.
+    pub fn keyed_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let columns: Vec<String> = columns.into_iter().map(Into::into).collect();
+        let has_table_key = self.upstream.table().is_some_and(|table| table.columns == columns);
+        Grouped { has_table_key, ..self }
+    }
+
+    /// The table whose partitions can each be grouped by themselves.
+    fn colocated(&self) -> Option<&Partitioning> {
+        let is_free = !self.is_sorted && self.partitions.is_none();
+        self.upstream.table().filter(|_| self.has_table_key && is_free)
     }
 
     /// Puts the keys in their own order, across all parts of the output.
@@ -165,7 +190,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
     ) -> Dataset<(K, R)> {
         let reduce =
             move |key: &K, values: &mut Values<V>| reduce(key, values).map_err(Error::user);
-        if self.partitions.is_some() {
+        if self.partitions.is_some() || self.colocated().is_some() {
             return self.each_group(false, None, move |key, values, sink| {
                 let result = reduce(&key, values)?;
                 sink(&(key, result))
@@ -239,6 +264,12 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
 
     /// Shuffles the two sides of a join alike.
     pub(super) fn shuffle_with<W: Value>(self, right: Grouped<K, W>) -> (Upstream, Layout) {
+        if self.colocated().zip(right.colocated()).is_some_and(|(left, right)| left.is_like(right))
+        {
+            let ((left, layout), (right, _)) =
+                (self.shuffle(true, None), right.shuffle(true, None));
+            return (left.locally_beside(right), layout);
+        }
         let is_sorted = self.is_sorted || right.is_sorted;
         let (left, layout) = Grouped { is_sorted, ..self.for_reuse() }.shuffle(true, None);
         let (right, _) = Grouped { is_sorted, ..right.for_reuse() }.shuffle(true, None);
@@ -251,10 +282,12 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
         absorb: Option<Box<Absorb<V>>>,
     ) -> (Upstream, Layout) {
         let ready = self.shuffled.filter(|_| self.value_order.is_none());
+        let is_colocated = self.colocated().is_some();
         let (upstream, input, write) = self.into_writer(may_chop, absorb);
         let layout = input.layout;
         match ready == Some(layout) {
             true => (upstream.read_as(input), layout),
+            false if is_colocated => (upstream.shuffle_locally(write), layout),
             false => (upstream.shuffle(input, write), layout),
         }
     }

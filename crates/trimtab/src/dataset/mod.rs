@@ -19,7 +19,9 @@ use trimtab_plan::{Placement, StageId};
 use trimtab_shuffle::{Layout, Planned};
 
 use crate::attempt::Attempt;
-use crate::plan::{Destination, Ranging, ShuffleInput, Shuffled, Stage, StageInput};
+use crate::plan::{
+    Destination, Partitioning, Ranging, RunTask, ShuffleInput, Shuffled, Stage, StageInput,
+};
 use crate::{Error, Key, Plan, Result, UserResult};
 pub use emitter::Emitter;
 pub use grouped::Grouped;
@@ -64,11 +66,52 @@ pub(crate) struct Upstream {
     input: StageInput,
     /// The job's sampled plan, until the first shuffle takes it.
     placement: Option<Arc<Placement>>,
+    /// That of the tables that the stage reads, if it does.
+    partitioning: Option<Partitioning>,
+    /// What writes each side of a shuffle that stays within each of the stage's tasks.
+    local: Vec<Arc<RunTask>>,
 }
 
 impl Upstream {
     pub fn new(input: StageInput, placement: Option<Arc<Placement>>) -> Upstream {
-        Upstream { stages: Vec::new(), input, placement }
+        Upstream { stages: Vec::new(), input, placement, partitioning: None, local: Vec::new() }
+    }
+
+    /// Notes that the stage's files are the partitions of a table.
+    #[cfg(feature = "formats")]
+    pub fn by_partition(self, partitioning: Partitioning) -> Upstream {
+        Upstream { partitioning: Some(partitioning), ..self }
+    }
+
+    /// How the rows that the stage's steps get are partitioned, unless it has grouped them already.
+    fn table(&self) -> Option<&Partitioning> {
+        self.partitioning.as_ref().filter(|_| self.local.is_empty())
+    }
+
+    /// Stays in the stage, whose tasks run `write` first and then read what it gave as a shuffle.
+    fn shuffle_locally(self, write: Box<RunTask>) -> Upstream {
+        Upstream { local: vec![write.into()], ..self }
+    }
+
+    /// Like [`Upstream::beside`], for two tables that are partitioned alike and shuffled locally.
+    fn locally_beside(mut self, other: Upstream) -> Upstream {
+        if let (StageInput::Files { paths, .. }, StageInput::Files { paths: more, .. }) =
+            (&mut self.input, other.input)
+        {
+            paths.extend(more);
+        }
+        self.local.extend(other.local);
+        self
+    }
+
+    /// Ends the stage with `run`, and returns all stages.
+    fn end(self, run: impl Fn(&Attempt) -> Result<Shuffled> + Send + Sync + 'static) -> Vec<Stage> {
+        let Upstream { mut stages, input, partitioning, local, .. } = self;
+        let (partitions, local_sides) = (partitioning.map(|table| table.count), local.len());
+        let run =
+            move |attempt: &Attempt| attempt.shuffle_locally(&local).and_then(|()| run(attempt));
+        stages.push(Stage { input, run: Arc::new(run), partitions, local_sides });
+        stages
     }
 
     /// Lets the job's sampled plan, if it has one left, partition the shuffle that comes next.
@@ -92,16 +135,14 @@ impl Upstream {
 
     /// Ends the stage with `run`, and starts one that reads its shuffle.
     pub fn shuffle(
-        mut self,
+        self,
         input: ShuffleInput,
         run: impl Fn(&Attempt) -> Result<Shuffled> + Send + Sync + 'static,
     ) -> Upstream {
         let from = StageId(self.stages.len());
-        self.stages.push(Stage { input: self.input, run: Arc::new(run) });
         Upstream {
-            stages: self.stages,
-            input: StageInput::Shuffle(vec![from], input),
-            placement: None,
+            stages: self.end(run),
+            ..Upstream::new(StageInput::Shuffle(vec![from], input), None)
         }
     }
 
@@ -153,10 +194,9 @@ impl<T: ?Sized + 'static> Dataset<T> {
         destination: Destination,
         write: impl Fn(&Attempt, &Producer<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Plan {
-        let (Upstream { mut stages, input, .. }, produce) = self.into_parts();
+        let (upstream, produce) = self.into_parts();
         let run = move |attempt: &Attempt| write(attempt, &produce).map(|()| Shuffled::default());
-        stages.push(Stage { input, run: Arc::new(run) });
-        Plan { stages, destination }
+        Plan { stages: upstream.end(run), destination }
     }
 
     pub(crate) fn step<U: ?Sized>(

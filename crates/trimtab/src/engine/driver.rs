@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::time::{Instant, SystemTime};
 
 use trimtab_io::{
-    InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs,
-    plan_splits, resolve, spool,
+    InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs, resolve,
+    spool,
 };
 use trimtab_plan::JobId;
 use trimtab_shuffle::Budget;
@@ -17,7 +17,7 @@ use trimtab_shuffle::Budget;
 use super::coordinator::Message;
 use super::handle::Status;
 use super::stages::Prepared;
-use super::tasks::map_task_count;
+use super::tasks::cut_files;
 use crate::job::BuiltJob;
 use crate::plan::{Destination, Stage, StageInput};
 use crate::{CostModel, Error, Report, Result, Summary};
@@ -116,8 +116,7 @@ impl Driver {
         started: Instant,
     ) -> Result<(Vec<PathBuf>, Summary)> {
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
-            let has_programs = matches!(stage.input, StageInput::Files { has_programs: true, .. });
-            plan_splits(files, map_task_count(files, self.budget.slots(), has_programs))
+            cut_files(stage, files, self.budget.slots())
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect();

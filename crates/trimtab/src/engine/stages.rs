@@ -96,9 +96,11 @@ impl RunningJob {
         self.stages.iter_mut().for_each(Stage::renew_histogram);
         let options = &self.job.built.spec.options;
         let Tasks { tasks, units, may_steal } = match &self.job.built.plan.stages[stage.0].input {
-            StageInput::Files { .. } => {
-                map_tasks(std::mem::take(&mut self.job.splits[stage.0]), options)
-            }
+            StageInput::Files { .. } => map_tasks(
+                &self.job.built.plan.stages[stage.0],
+                std::mem::take(&mut self.job.splits[stage.0]),
+                options,
+            ),
             StageInput::Shuffle(from, input) => {
                 let sides = <[StageId; 2]>::try_from(&from[..]).ok();
                 let join = sides.map(|sides| sides.map(|side| &self.stages[side.0].histogram));
@@ -278,7 +280,8 @@ impl RunningJob {
         let started = stages.filter(|((stage, _), _)| !stage.tasks.is_empty());
         let stages = started.map(|((stage, planned), &cost)| {
             let StageInput::Shuffle(from, input) = &planned.input else {
-                let report = stage.history.report("map", false, None, self.slots, now);
+                let report =
+                    stage.history.report(planned.kind_of_files(), false, None, self.slots, now);
                 let seconds =
                     |bytes| report.work_seconds * bytes as f64 / stage.units.max(1) as f64;
                 let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use trimtab_io::{InputFile, Split};
+use trimtab_io::{InputFile, Split, plan_splits};
+use trimtab_plan::affinity::AffinityKey;
 use trimtab_plan::scheduler::{Target, TaskShape, Weight};
 use trimtab_plan::weighted::Holder;
 use trimtab_plan::{CostModel, Cutting, Histogram, JOIN_GRAIN, Share};
 use trimtab_shuffle::Layout;
 
-use crate::plan::{Ranging, ShuffleInput};
+use crate::plan::{Ranging, ShuffleInput, Stage, StageInput};
 use crate::work::{Work, units};
 use crate::{Balance, JobOptions};
 
@@ -29,11 +30,23 @@ pub(super) struct Tasks {
     pub may_steal: bool,
 }
 
+/// The splits of each of a stage's first tasks.
+pub(super) fn cut_files(stage: &Stage, files: &[InputFile], slots: usize) -> Vec<Vec<Split>> {
+    let Some(count) = stage.partitions.map(|count| count as usize) else {
+        let has_programs = matches!(stage.input, StageInput::Files { has_programs: true, .. });
+        return plan_splits(files, map_task_count(files, slots, has_programs));
+    };
+    let whole = |file| plan_splits(std::slice::from_ref(file), 1).concat();
+    (0..count)
+        .map(|first| files.iter().skip(first).step_by(count).flat_map(whole).collect())
+        .collect()
+}
+
 /// One for each slot if possible: fewer tasks combine better, and leave fewer runs to merge.
 ///
 /// Small inputs get one task and rely on stealing, except for programs: some read all their input
 /// before they work on it, and then there is nothing to steal.
-pub(super) fn map_task_count(files: &[InputFile], slots: usize, has_programs: bool) -> usize {
+fn map_task_count(files: &[InputFile], slots: usize, has_programs: bool) -> usize {
     let bytes: u64 = files.iter().filter_map(|file| file.size).sum();
     let slots = slots as u64;
     let worth = if has_programs { bytes } else { bytes / SMALLEST_MAP_TASK };
@@ -47,18 +60,26 @@ fn locate(_: &[Split]) -> (Vec<Holder>, Option<Arc<str>>) {
     (Vec::new(), None)
 }
 
-pub(super) fn map_tasks(mut splits: Vec<Vec<Split>>, options: &JobOptions) -> Tasks {
+pub(super) fn map_tasks(stage: &Stage, mut splits: Vec<Vec<Split>>, options: &JobOptions) -> Tasks {
     // An empty input still gives an output with a part.
     splits.resize(splits.len().max(1), Vec::new());
-    let task = |splits: Vec<Split>| {
+    let task = |(index, splits): (u32, Vec<Split>)| {
         let weight = Weight { indivisible: 0, total: splits.iter().map(units).sum() };
         let (holders, server) = locate(&splits);
-        let target = if holders.is_empty() { Target::Anywhere } else { Target::Near(holders) };
+        let target = match stage.partitions {
+            Some(_) => Target::Home(AffinityKey::of_partition(index)),
+            None if holders.is_empty() => Target::Anywhere,
+            None => Target::Near(holders),
+        };
         (Work::Splits(splits.into()), TaskShape { target, server, ..weight.into() })
     };
-    let tasks: Vec<_> = splits.into_iter().map(task).collect();
+    let tasks: Vec<_> = (0..).zip(splits).map(task).collect();
     let units = tasks.iter().map(|(_, task)| task.weight.total).sum();
-    Tasks { tasks, units, may_steal: options.balance == Balance::Steal }
+    Tasks {
+        tasks,
+        units,
+        may_steal: options.balance == Balance::Steal && stage.partitions.is_none(),
+    }
 }
 
 pub(super) fn reduce_tasks(

@@ -1,0 +1,275 @@
+//! Makes a table. Rows cross the shuffle in chunks of columns, each for one partition.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use trimtab_formats::{Resources, Target, conform, is_json, to_json, to_text};
+use trimtab_io::Part;
+use trimtab_shuffle::{Layout, Record, ShuffleWriter};
+
+use super::manifest::{Manifest, Stored};
+use super::partition::find;
+use super::scalar::Scalars;
+use super::{KeyColumn, MOST_PARTITIONS, chunk, key};
+use crate::attempt::Attempt;
+use crate::dataset::{Sink, take_value};
+use crate::error::excerpt;
+use crate::plan::{Destination, Ranging, ShuffleInput};
+use crate::rows::arrow_array::ArrayRef;
+use crate::rows::arrow_array::cast::AsArray;
+use crate::rows::arrow_schema::DataType;
+use crate::rows::arrow_select::{concat::concat_batches, interleave::interleave_record_batch};
+use crate::rows::{Column, ColumnType, Format, RecordBatch, Rows, Schema, SchemaRef, WriteOptions};
+use crate::{Dataset, Error, Plan, Result, append_value};
+
+/// Rows are dealt out when there is this much of them for each partition, if the memory allows.
+/// Less makes chunks that cost more to frame than to copy, and more falls out of the cache.
+const HELD_PER_PARTITION: usize = 64 << 10;
+/// In a task's folder: its Parquet file, and what the manifest says of that.
+const FILE: &str = "partition";
+const ENTRY: &str = "entry";
+
+impl Rows {
+    /// Writes the rows as a table with that many partitions, whole or not at all. Within a partition
+    /// they keep their order.
+    pub fn write_table(
+        self,
+        output: impl Into<PathBuf>,
+        key: impl IntoIterator<Item = impl Into<Column>>,
+        partitions: u32,
+    ) -> Result<Plan> {
+        let schema = self.schema().clone();
+        self.batches().write_table(&schema, output, key, partitions)
+    }
+}
+
+impl Dataset<RecordBatch> {
+    /// Like [`Rows::write_table`]. Every batch is made to fit `schema`.
+    pub fn write_table(
+        self,
+        schema: &Schema,
+        output: impl Into<PathBuf>,
+        key: impl IntoIterator<Item = impl Into<Column>>,
+        partitions: u32,
+    ) -> Result<Plan> {
+        let output = output.into();
+        if output == Path::new("-") {
+            return Err(Error::Usage(
+                "a table is a folder, so it cannot go to standard output".into(),
+            ));
+        } else if !(1..=MOST_PARTITIONS).contains(&partitions) {
+            let why =
+                format!("a table has from 1 to {MOST_PARTITIONS} partitions, not {partitions}");
+            return Err(Error::Usage(why));
+        }
+        let shape = Shape::new(schema, find(schema, key)?, partitions)?;
+        let columns = shape.key.iter().map(|&index| KeyColumn::of(shape.schema.field(index)));
+        let (columns, schema) = (columns.collect::<Result<Vec<_>>>()?, shape.schema.clone());
+        let options = WriteOptions { schema: Some(schema.clone()), ..Format::Parquet.into() };
+        let target = Target::new(&output, options)?;
+
+        let (upstream, produce) = self.into_parts();
+        let show = Arc::new(|_: &[u8]| "(a partition's rows)".into());
+        let input = ShuffleInput::new(
+            Layout::Partitioned,
+            Ranging::Partitions(partitions),
+            false,
+            false,
+            show,
+        );
+        let shuffled = upstream.without_plan().shuffle(input, move |attempt| {
+            let mut dealer = Dealer::new(&shape, attempt)?;
+            produce(attempt, &mut |batch| dealer.hold(batch))?;
+            dealer.deal()?;
+            Ok(dealer.writer.finish()?)
+        });
+        let chunks = shuffled.produce(move |attempt, sink: Sink<RecordBatch>| {
+            let reader = chunk::Reader::new(schema.clone());
+            attempt.open_shuffle()?.for_each_key(Layout::Partitioned, |chunks| {
+                while let Some(chunk) = chunks.next_value()? {
+                    sink(&reader.read(chunk)?)?;
+                }
+                Ok(())
+            })
+        });
+        let destination = Destination::Arranged(
+            Destination::Folder(output).into(),
+            Box::new(move |folders, job, _| arrange(folders, columns.clone(), job.must_sync())),
+        );
+        Ok(chunks.finish(destination, move |attempt, produce| {
+            write_partition(attempt, &target, |sink| produce(attempt, sink))
+        }))
+    }
+}
+
+/// What is stored, and how it is partitioned.
+struct Shape {
+    schema: SchemaRef,
+    key: Vec<usize>,
+    partitions: u32,
+}
+
+impl Shape {
+    fn new(given: &Schema, key: Vec<usize>, partitions: u32) -> Result<Shape> {
+        if key.is_empty() || (1..key.len()).any(|at| key[..at].contains(&key[at])) {
+            return Err(Error::Usage("a table's key takes one or more columns, each once".into()));
+        }
+        let mut fields = given.fields().to_vec();
+        for &index in &key {
+            if is_json(&fields[index]) || fields[index].data_type() == &DataType::Null {
+                fields[index] = ColumnType::Text.field(fields[index].name()).into();
+            }
+        }
+        Ok(Shape { schema: Schema::new(fields).into(), key, partitions })
+    }
+
+    /// JSON spells one value in many ways, so in a key it must be a string, and is stored as text.
+    fn fit(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let (mut fields, mut columns) =
+            (batch.schema_ref().fields().to_vec(), batch.columns().to_vec());
+        for text in self.key.iter().map(|&index| &self.schema.fields()[index]) {
+            let found = batch.schema_ref().fields().find(text.name());
+            let Some((index, _)) = found.filter(|(_, field)| is_json(field)) else { continue };
+            columns[index] = Arc::new(to_json(&columns[index], &fields[index])?);
+            let (json, name) = (columns[index].as_string::<i32>(), fields[index].name());
+            if let Some(row) =
+                json.iter().position(|json| json.is_some_and(|json| !json.starts_with('"')))
+            {
+                let json = excerpt(json.value(row).as_bytes());
+                let why = format!(
+                    "the key {name:?} is the JSON {json}, not a string; give it a type such as int with --types"
+                );
+                return Err(Error::Record(why).in_row(row));
+            }
+            columns[index] = Arc::new(to_text(&columns[index], &fields[index])?) as ArrayRef;
+            fields[index] = ColumnType::Text.field(text.name()).into();
+        }
+        let batch = RecordBatch::try_new(Schema::new(fields).into(), columns);
+        Ok(conform(&batch.map_err(trimtab_formats::Error::from)?, &self.schema)?)
+    }
+}
+
+/// Holds rows back, and then deals them to the shuffle by partition.
+struct Dealer<'a> {
+    shape: &'a Shape,
+    writer: ShuffleWriter<'a>,
+    held: Vec<RecordBatch>,
+    /// For each held row: its partition, which of `held`, and which row of that.
+    places: Vec<(u32, u32, u32)>,
+    held_bytes: usize,
+    most_held: usize,
+    chunk_bytes: usize,
+}
+
+impl<'a> Dealer<'a> {
+    /// A row's place, and its index while it is dealt.
+    const BYTES_PER_ROW: usize = 2 * size_of::<(u32, u32, u32)>() + size_of::<(usize, usize)>();
+
+    fn new(shape: &'a Shape, attempt: &'a Attempt) -> Result<Dealer<'a>> {
+        let budget = attempt.workspace.budget;
+        let most_held = (budget.sort_memory() / 2)
+            .min(HELD_PER_PARTITION * (shape.partitions as usize).max(64));
+        let writer = ShuffleWriter::new(
+            Layout::Partitioned,
+            budget.sort_memory() - most_held,
+            &attempt.workspace,
+        )?;
+        let (held, places, held_bytes) = Default::default();
+        Ok(Dealer {
+            shape,
+            writer,
+            held,
+            places,
+            held_bytes,
+            most_held,
+            chunk_bytes: budget.io_block(),
+        })
+    }
+
+    fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
+        let Shape { schema, key, partitions } = self.shape;
+        let batch = self.shape.fit(batch)?;
+        let key =
+            key.iter().map(|&index| Scalars::new(batch.column(index), schema.field(index).name()));
+        let (key, mut encoded) = (key.collect::<Result<Vec<_>>>()?, Vec::new());
+        self.places.extend((0..batch.num_rows()).map(|row| {
+            let partition =
+                key::partition(key.iter().map(|column| column.get(row)), *partitions, &mut encoded);
+            (partition, self.held.len() as u32, row as u32)
+        }));
+        // A slice would keep all of the buffers that it was cut from.
+        let batch = concat_batches(schema, [&batch, &batch.slice(0, 0)])
+            .map_err(trimtab_formats::Error::from)?;
+        self.held_bytes += batch.get_array_memory_size();
+        self.held.push(batch);
+        let is_full = self.held_bytes + self.places.len() * Dealer::BYTES_PER_ROW >= self.most_held;
+        if is_full { self.deal() } else { Ok(()) }
+    }
+
+    fn deal(&mut self) -> Result<()> {
+        // A counting sort, after which each partition's rows end at its entry.
+        let mut ends = vec![0; self.shape.partitions as usize + 1];
+        self.places.iter().for_each(|&(partition, ..)| ends[partition as usize + 1] += 1);
+        (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
+        let mut rows = vec![(0, 0); self.places.len()];
+        for (partition, batch, row) in self.places.drain(..) {
+            rows[ends[partition as usize]] = (batch as usize, row as usize);
+            ends[partition as usize] += 1;
+        }
+        let (held, mut value, mut start) = (std::mem::take(&mut self.held), Vec::new(), 0);
+        let held: Vec<_> = held.iter().collect();
+        let chunk_rows =
+            rows.len() * self.chunk_bytes / std::mem::take(&mut self.held_bytes).max(1);
+        for (partition, end) in (0..self.shape.partitions).zip(ends) {
+            for rows in rows[std::mem::replace(&mut start, end)..end].chunks(chunk_rows.max(1)) {
+                let batch =
+                    interleave_record_batch(&held, rows).map_err(trimtab_formats::Error::from)?;
+                value.clear();
+                chunk::write(&batch, &mut value)?;
+                self.writer.push(partition, Record { key: &[], order: &[], value: &value })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_partition(
+    attempt: &Attempt,
+    target: &Target,
+    produce: impl FnOnce(Sink<RecordBatch>) -> Result<()>,
+) -> Result<()> {
+    let (job, budget, folder) = (attempt.job(), attempt.workspace.budget, attempt.staged_path());
+    let (codec, sync) = (job.spec.options.compress, job.must_sync());
+    let resources =
+        Resources { codec, sync, memory: budget.sort_memory(), block: budget.io_block() };
+    let (mut writer, mut rows) = (target.writer(folder.clone(), resources)?, 0);
+    produce(&mut |batch| {
+        rows += batch.num_rows() as u64;
+        Ok(writer.write(batch)?)
+    })?;
+    writer.finish()?;
+    attempt.tally.borrow_mut().records_written += rows;
+    let parts = target.arrange(std::slice::from_ref(&folder), resources)?;
+    let [part] = &parts[..] else { unreachable!("rows of one schema make one file") };
+    let mut entry = Vec::new();
+    append_value(&Stored::of_file(&part.staged, rows)?, &mut entry)?;
+    let written = std::fs::rename(&part.staged, folder.join(FILE))
+        .and_then(|()| std::fs::write(folder.join(ENTRY), entry));
+    Ok(written.map_err(trimtab_io::Error::on("write", &folder))?)
+}
+
+/// `folders` are those of the partitions' tasks, side by side in the staging folder.
+fn arrange(folders: &[PathBuf], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
+    let entry = |folder: &PathBuf| {
+        let bytes =
+            std::fs::read(folder.join(ENTRY)).map_err(trimtab_io::Error::on("read", folder))?;
+        take_value(&mut &bytes[..])
+    };
+    let manifest = Manifest::new(key, folders.iter().map(entry).collect::<Result<_>>()?);
+    manifest.write(folders[0].parent().expect("it is in the staging folder"), sync)?;
+    let part = |folder: &PathBuf| Part {
+        extension: Format::Parquet.name().into(),
+        ..Part::plain(folder.join(FILE), None)
+    };
+    Ok(folders.iter().map(part).collect())
+}
