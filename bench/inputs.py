@@ -4,8 +4,9 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import gen
 import numpy as np
+
+import gen
 
 Maker = Callable[[Path], None]
 

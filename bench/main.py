@@ -29,10 +29,12 @@ def measure(workload: Workload, work: Path) -> dict[str, list[Timing]]:
         paths = {"IN": source / "*" if needs_pattern else source, "OUT": output}
         return [str(paths.get(word, word)) for word in command]
 
-    contenders = workload.peers | {
-        OURS: [*workload.ours, "--quiet", "--no-sync"],
-        OURS_FLUSHED: [*workload.ours, "--quiet"],
-    }
+    if workload.ours[0] == sys.executable:
+        # The Python examples take no flags, so they always flush.
+        ours = {OURS: workload.ours, OURS_FLUSHED: workload.ours}
+    else:
+        ours = {OURS: [*workload.ours, "-q", "--no-sync"], OURS_FLUSHED: [*workload.ours, "-q"]}
+    contenders = workload.peers | ours
     timings: dict[str, list[Timing]] = {name: [] for name in contenders}
     digests = {}
     # In turns, so that a slow spell of the machine falls on all alike.

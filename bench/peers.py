@@ -3,6 +3,7 @@
 Each job imports only its own engine, since start-up is timed too.
 """
 
+import os
 import sys
 from typing import Any
 
@@ -80,6 +81,30 @@ def polars_sessions_by_grouping(source: str, output: str) -> None:
     marked = events.select(user, starts=starts, length=length)
     users = marked.group_by("user").agg(pl.col("starts").sum(), pl.col("length").max())
     users.sink_csv(output, include_header=False, separator="\t")
+
+
+def polars_sessions_in_python(source: str, output: str) -> None:
+    import gc
+
+    import polars as pl
+
+    sys.path.append(os.path.join(os.path.dirname(__file__), "..", "examples", "python"))
+    from sessionize import sessionize
+
+    gc.disable()
+    users = polars_events(source).group_by("user").agg("ts").collect()
+    rows = [(user, *sessionize(times)) for user, times in users.iter_rows()]
+    pl.DataFrame(rows, orient="row").write_csv(output, include_header=False, separator="\t")
+
+
+def dask_count(source: str, output: str) -> None:
+    """`frequencies` takes the words themselves, and is Dask's fastest way to count them."""
+    import dask.bag
+
+    block = os.path.getsize(source) // (os.cpu_count() or 1) + 1
+    counts = dask.bag.read_text(source, blocksize=block).map(str.split).flatten().frequencies()
+    with open(output, "w") as file:
+        file.writelines(f"{word}\t{count}\n" for word, count in counts.compute())
 
 
 if __name__ == "__main__":

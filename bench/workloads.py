@@ -34,6 +34,10 @@ def example(name: str) -> Command:
     return [str(RELEASE / "examples" / name), "IN", "OUT"]
 
 
+def python_example(name: str) -> Command:
+    return [sys.executable, str(BENCH.parent / "examples" / "python" / name), "IN", "OUT"]
+
+
 def shell_pipeline(sort: str) -> Command:
     halves = (f'<(split -n l/{half}/2 "$0" | {MAPPER} | {sort})' for half in (1, 2))
     return ["bash", "-c", f'sort -m {" ".join(halves)} | {REDUCER} > "$1"', "IN", "OUT"]
@@ -49,6 +53,8 @@ POLARS_SESSIONS = {
     "Polars, sorting": peer("polars_sessions_by_sorting"),
     "Polars, grouping": peer("polars_sessions_by_grouping"),
 }
+POLARS_WITH_PYTHON = {"Polars": peer("polars_sessions_in_python")}
+WORDCOUNT_PY = python_example("wordcount.py")
 SHELLS = {
     "shell": shell_pipeline("sort"),
     "shell, sort -S 1G": shell_pipeline("sort -S 1G --parallel=1"),
@@ -67,6 +73,9 @@ WORKLOADS = [
     Workload("count-jsonl", "events.jsonl", COUNT_USERS, DUCKDB_COUNT_USERS, 1.5),
     Workload("count-parquet", "events.parquet", COUNT_USERS, DUCKDB_COUNT_USERS, 1),
     Workload("tiny", "text-1KB", COUNT, DUCKDB_COUNT, 10, rounds=15),
+    Workload("sessions.py", "events", python_example("sessions.py"), POLARS_WITH_PYTHON, 2),
+    Workload("wordcount.py", "text", WORDCOUNT_PY, {"Dask": peer("dask_count")}, 3, rounds=3),
+    Workload("tiny.py", "text-1KB", WORDCOUNT_PY, DUCKDB_COUNT, 1, rounds=15),
     Workload("sort-5GB", "records-5GB", [*SORT, "--memory", "512M"], GNU_SORT, 2.5, True, 1),
     *(Workload(f"count-{shape}", shape, COUNT, DUCKDB_COUNT, 1, rounds=3) for shape in SHAPES),
     *(Workload(f"sort-{shape}", shape, SORT, DUCKDB_SORT, 1, True, 3) for shape in SHAPES),

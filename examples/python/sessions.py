@@ -6,9 +6,8 @@ Reads `user TAB time TAB page`, and writes `user TAB sessions TAB longest`.
 import sys
 from collections.abc import Iterable, Iterator
 
-from sessionize import sessionize
-
 import trimtab
+from sessionize import sessionize
 
 
 def sessions(user: str, times: Iterable[int]) -> Iterator[tuple[str, int, int]]:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
+
 from conftest import ROOT, lines
 
 VISITS = ROOT / "samples" / "visits.tsv"

@@ -20,7 +20,9 @@ def test_a_group_arrives_with_its_files_types():
         ("polars", lambda frame: str(frame.schema["x"]).lower()),
         ("pandas", lambda frame: str(frame.dtypes["x"]).lower()),
     ]:
-        found = grouped.reduce(lambda key, frame, of=types: (key, len(frame), of(frame)), frame=kind)
+        found = grouped.reduce(
+            lambda key, frame, of=types: (key, len(frame), of(frame)), frame=kind
+        )
         assert found.collect() == [(1, 2, "int32"), (2, 1, "int32")]
         same = grouped.reduce(lambda _, frame: frame, frame=kind)
         assert [row["k"] for row in same.collect()] == [1, 1, 2]

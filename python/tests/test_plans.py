@@ -7,9 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from conftest import lines
 
 import trimtab
+from conftest import lines
 
 
 @pytest.fixture

@@ -14,15 +14,15 @@ import polars
 import pyarrow
 import pyarrow.parquet
 import pytest
-from conftest import lines
 
 import trimtab
+from conftest import lines
 
 RICH = [
     {
         "int": -3,
         "float": 0.5,
-        "text": "é,\n\"",
+        "text": 'é,\n"',
         "bool": True,
         "bytes": b"\0\xff",
         "date": date(1969, 1, 4),
@@ -65,7 +65,7 @@ def test_a_malformed_row_fails_the_job_or_is_set_aside():
 
 def test_json_lines_come_and_go_as_they_are():
     records = [
-        {"id": 1, "big": 2**70, "tenth": 0.1, "nested": {"a": [None, "\u2028\"é"]}},
+        {"id": 1, "big": 2**70, "tenth": 0.1, "nested": {"a": [None, '\u2028"é']}},
         {"id": "1", "other": 1e300},
         {"id": 1.0},
     ]

@@ -6,9 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from conftest import lines
 
 import trimtab
+from conftest import lines
 
 
 def skewed(count, seed=1):

@@ -38,7 +38,9 @@ def test_a_script_needs_no_guard_and_its_classes_travel(python):
 
 
 def test_the_repl():
-    typed = "import trimtab\ndef f(n):\n    return n + 1\n\ntrimtab.from_items([1]).map(f).collect()\n"
+    typed = (
+        "import trimtab\ndef f(n):\n    return n + 1\n\ntrimtab.from_items([1]).map(f).collect()\n"
+    )
     ran = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True)
     assert ran.stdout == "[2]\n", ran.stderr
 
@@ -233,4 +235,6 @@ def test_the_command_comes_with_the_package():
         command = ["-m", "trimtab", "count", "in", "-o", "-", "--words", "--executor", executor]
         printed = subprocess.check_output([sys.executable, *command], text=True)
         assert sorted(printed.splitlines()) == ["a\t1", "b\t2"]
-    assert subprocess.run([sys.executable, "-m", "trimtab", "count", "no", "-o", "x"]).returncode == 1
+    assert (
+        subprocess.run([sys.executable, "-m", "trimtab", "count", "no", "-o", "x"]).returncode == 1
+    )

@@ -51,7 +51,7 @@ def is_position(column: object) -> bool:
 
 
 def path(given: StrPath) -> str:
-    """Absolute, since a worker may be in another folder, and so may the caller when the job runs."""
+    """Absolute, since a worker may be in another folder, and so may the caller by then."""
     name = os.path.expanduser(os.fspath(given))
     if not name:
         raise UsageError("a path is empty")

@@ -31,7 +31,7 @@ def _check(name: str, value: object, allowed: Sequence[object]) -> None:
 
 
 class Grouped(Generic[K, V]):
-    """Values grouped by key. Unless sorted, keys come in an order that looks random but is fixed."""
+    """Values grouped by key. Unless sorted, keys come in a fixed order that looks random."""
 
     def __init__(self, step: Step) -> None:
         self._step = step

@@ -8,7 +8,7 @@ _Times = tuple[float, float | None, float | None]
 
 @final
 class Values(Generic[_V_co]):
-    """The values of one key. Iterate over them as often as you like; they need not fit in memory."""
+    """The values of one key. They can be gone over any number of times, and may exceed memory."""
 
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[_V_co]: ...

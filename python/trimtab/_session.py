@@ -70,7 +70,11 @@ _open: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
 def configure(
-    *, workers: int | None = None, memory: int | str | None = None, scratch: StrPath | None = None, local_nodes: Sequence[str] = (),
+    *,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scratch: StrPath | None = None,
+    local_nodes: Sequence[str] = (),
 ) -> None:
     """Sets the resources of the jobs that start from now on, which get new workers.
 

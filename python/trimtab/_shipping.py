@@ -65,7 +65,7 @@ def dump_with_classes(value: Any) -> bytes:
             if isinstance(obj, CodeType):
                 # cloudpickle would drop the file's name, and tracebacks their lines.
                 return marshal.loads, (marshal.dumps(obj),)
-            if isinstance(obj, type) and getattr(main, obj.__name__, None) is obj:
+            if isinstance(obj, type) and id(vars(main).get(obj.__name__)) == id(obj):
                 classes.append(obj)
             return super().reducer_override(obj)
 
@@ -125,7 +125,7 @@ def load_functions(payload: bytes) -> Sequence[Any]:
     for token in made.keys() - tokens:
         del made[token]
     _forget_edited_modules()
-    latest = load_with_classes(pickled)[0]
+    latest = list(load_with_classes(pickled)[0])
     return latest
 
 
