@@ -27,7 +27,7 @@ pub use cutting::{Cutting, JOIN_GRAIN, Share};
 pub use files::{FilePiece, cut_files};
 pub use fit::{Measurements, Terms};
 pub use histogram::{Histogram, Mark};
-pub use ids::{AttemptId, JobId, NodeId, StageId, TaskId};
+pub use ids::{AttemptId, IdHasher, IdMap, JobId, NodeId, StageId, TaskId};
 pub use placement::{Chopping, PlacedKey, Placement, stable_hash};
 pub use range::{KeyRange, Position};
 pub use sampling::{Estimate, Goal, Sighting, shuffled};

@@ -60,11 +60,16 @@ fn a_finished_job_scales_only_as_far_as_its_work_can_be_cut() {
 #[test]
 fn what_cannot_be_simulated_is_refused() {
     let sandbox = Sandbox::new();
-    sandbox.fails("trimtab simulate", &["OUT"]);
+    let refused = |script: &str, says: &[&str]| {
+        let finished = sandbox.run(script);
+        assert_eq!(finished.status.code(), Some(2), "{script}");
+        assert_says(&finished.stderr, says);
+    };
+    refused("trimtab simulate", &["OUT"]);
     sandbox.fails("trimtab simulate nowhere", &["nowhere", "report.json"]);
-    sandbox.fails("trimtab simulate out --spread 1", &["cannot be used with"]);
-    sandbox.fails("trimtab simulate --maps 1 --nodes 0", &["--nodes"]);
-    sandbox.fails("trimtab simulate --maps 1 --map-seconds NaN", &["a number from 0"]);
-    sandbox.fails("trimtab simulate --maps 1 --nodes 10000 --slots 4096", &["at most 200000"]);
-    sandbox.fails("trimtab simulate --maps 1 --placement remote-mapper=1", &["at least local"]);
+    refused("trimtab simulate out --spread 1", &["cannot be used with"]);
+    refused("trimtab simulate --maps 1 --nodes 0", &["--nodes"]);
+    refused("trimtab simulate --maps 1 --map-seconds NaN", &["a number from 0"]);
+    refused("trimtab simulate --maps 1 --nodes 10000 --slots 4096", &["at most 200000"]);
+    refused("trimtab simulate --maps 1 --placement remote-mapper=1", &["at least local"]);
 }

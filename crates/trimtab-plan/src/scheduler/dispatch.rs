@@ -20,6 +20,9 @@ impl Scheduler {
     /// Afterwards no free slot has a task that it should start. That was so before the event too, so
     /// of the queues by node only those `to_visit` need a look.
     pub(super) fn fill_slots(&mut self) {
+        if self.nodes.idle_slots() == 0 {
+            return;
+        }
         let visits = std::mem::take(&mut self.to_visit);
         let mut after = Bound::Unbounded;
         while self.nodes.idle_slots() > 0
@@ -89,7 +92,10 @@ impl Scheduler {
         let (is_call, task) = (job.shape.is_calls, job.task_mut(id));
         task.standing = Standing::Given;
         let server = task.shape.server.clone();
-        let _ = self.reads.try_start(server.as_deref(), NonZeroUsize::MAX);
+        if server.is_some() {
+            // Its job's cap was looked at when it left its lane.
+            let _ = self.reads.try_start(server.as_deref(), NonZeroUsize::MAX);
+        }
         let attempt = AttemptId(self.attempts_started);
         self.attempts_started += 1;
         let running = Running {
@@ -124,6 +130,7 @@ impl Scheduler {
         if held > depth / 2 {
             return;
         }
+        self.with_backlog.insert(seat);
         for _ in held..depth {
             let offer = |(&lane, tasks): (&LaneId, &Lane)| match lane.job == job {
                 true => Some(Some((lane, tasks.welcome_on(seat.node).or(tasks.for_anyone())?))),
@@ -132,7 +139,6 @@ impl Scheduler {
             let Some(Some((lane, ticket))) = self.lanes.iter().find_map(offer) else { break };
             if let Some(task) = self.dequeue(lane, ticket, seat.node) {
                 self.start(task, seat);
-                self.with_backlog.insert(seat);
             }
         }
     }

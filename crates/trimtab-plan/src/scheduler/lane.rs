@@ -1,7 +1,7 @@
 //! The waiting tasks of one stage that have one priority, arranged by where they should run.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -85,7 +85,8 @@ impl Backlog {
 
 #[derive(Default)]
 pub(super) struct Lane {
-    anywhere: BTreeSet<Ticket>,
+    /// In order. A stage adds its tasks that way, and one that comes back belongs near an end.
+    anywhere: VecDeque<Ticket>,
     welcome: BTreeMap<NodeId, BTreeSet<Ticket>>,
     planned: BTreeMap<NodeId, Backlog>,
     by_backlog: BTreeSet<(u128, NodeId)>,
@@ -103,7 +104,12 @@ impl Lane {
             self.welcome.entry(node).or_default().insert(ticket);
         }
         match *wish {
-            Wish::Anywhere => drop(self.anywhere.insert(ticket)),
+            Wish::Anywhere if self.anywhere.back() < Some(&ticket) => {
+                self.anywhere.push_back(ticket)
+            }
+            Wish::Anywhere => {
+                self.anywhere.insert(self.anywhere.partition_point(|other| *other < ticket), ticket)
+            }
             Wish::OneOf(_) => {}
             Wish::Planned { node, slots, .. } => {
                 let new = || Backlog { tickets: BTreeSet::new(), size: 0, slots, moved: now };
@@ -118,10 +124,14 @@ impl Lane {
 
     pub fn remove(&mut self, ticket: Ticket, wish: &Wish, taker: NodeId, now: Duration) {
         self.len -= 1;
-        for node in wish.welcoming() {
-            self.welcome.get_mut(node).map(|tickets| tickets.remove(&ticket));
+        for &node in wish.welcoming() {
+            self.welcome.entry(node).or_default().remove(&ticket);
         }
-        self.anywhere.remove(&ticket);
+        if let Wish::Anywhere = wish {
+            // Such tasks only ever leave from the front.
+            let first = self.anywhere.pop_front();
+            debug_assert!(first == Some(ticket));
+        }
         if let Wish::Planned { node, .. } = *wish
             && let Some(backlog) = self.planned.get_mut(&node)
         {
@@ -148,7 +158,7 @@ impl Lane {
     }
 
     pub fn for_anyone(&self) -> Option<Ticket> {
-        self.anywhere.first().copied()
+        self.anywhere.front().copied()
     }
 
     pub fn has_any_for(&self, node: NodeId) -> bool {

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::round_robin::ReadCounts;
-use crate::{AttemptId, JobId, NodeId, StageId, TaskId};
+use crate::{AttemptId, IdMap, JobId, NodeId, StageId, TaskId};
 use job::Job;
 use lane::{Lane, LaneId, Ticket};
 use nodes::Nodes;
@@ -30,7 +30,7 @@ use pace::Pace;
 pub use protocol::{
     Command, Ending, Event, JobShape, Outcome, Reading, Seat, Target, TaskShape, Weight,
 };
-use stage::{Stage, Standing};
+use stage::{Stage, Standing, Task};
 
 struct Running {
     task: TaskId,
@@ -70,7 +70,7 @@ pub struct Scheduler {
     to_visit: BTreeSet<NodeId>,
     /// Every slot that has attempts behind its running one, and some that had.
     with_backlog: BTreeSet<Seat>,
-    running: BTreeMap<AttemptId, Running>,
+    running: IdMap<AttemptId, Running>,
     attempts_started: u64,
     events_since_stealing: usize,
     commands: Vec<Command>,
@@ -120,7 +120,7 @@ impl Scheduler {
             Event::Prioritized { job, priority } => self.on_prioritized(job, priority),
             Event::Cancelled(job) => self.finish(job, Ending::Cancelled),
         }
-        for task in std::mem::take(&mut self.stranded) {
+        while let Some(task) = self.stranded.pop() {
             self.finish(task.job, Ending::Stranded(task));
         }
         if self.plans_awaited.is_empty() {
@@ -157,7 +157,7 @@ impl Scheduler {
                 (TaskShape { weight: Weight::default(), ..head.shape.clone() }, head.turn);
             let stage = &mut job.stages[task.stage.0];
             let index = stage.tasks.len();
-            stage.add_task(tail, turn);
+            stage.tasks.push(Task::new(tail, turn));
             self.enqueue(TaskId { index, ..task });
         }
     }
@@ -237,7 +237,7 @@ impl Scheduler {
                 self.advance(task.job);
             }
             Outcome::Returned => self.enqueue(task),
-            _ if ended.has_lost_input => self.enqueue(task),
+            _ if ended.has_lost_input || !job.has_inputs(task.stage) => self.enqueue(task),
             Outcome::Failed if job.spend_retry(task) => self.enqueue(task),
             _ => self.finish(task.job, Ending::Failed(task)),
         }

@@ -32,9 +32,11 @@ impl Scheduler {
             return;
         }
         job.place(stage_id, &self.nodes);
-        let tasks = job.stages[stage_id.0].tasks.iter().enumerate();
-        let waiting = tasks.filter(|(_, task)| task.standing == Standing::Waiting);
-        for index in waiting.map(|(index, _)| index).collect::<Vec<_>>() {
+        let tasks = &job.stages[stage_id.0].tasks;
+        let is_waiting = |&index: &usize| tasks[index].standing == Standing::Waiting;
+        let mut waiting: Vec<usize> = (0..tasks.len()).filter(is_waiting).collect();
+        waiting.sort_unstable_by_key(|&index| tasks[index].ticket(index));
+        for index in waiting {
             self.enqueue(TaskId { job: id, stage: stage_id, index });
         }
     }

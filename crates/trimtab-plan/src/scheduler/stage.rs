@@ -38,6 +38,11 @@ pub(super) struct Task {
 }
 
 impl Task {
+    pub fn new(shape: TaskShape, turn: usize) -> Task {
+        let (wish, planned, failures, was_done) = Default::default();
+        Task { shape, turn, wish, planned, standing: Standing::Waiting, failures, was_done }
+    }
+
     pub fn ticket(&self, index: usize) -> Ticket {
         Ticket { turn: self.turn, weight: Reverse(self.shape.weight), index }
     }
@@ -104,8 +109,13 @@ impl Stage {
 
     pub fn set_tasks(&mut self, shapes: Vec<TaskShape>, may_steal: bool) {
         (self.planning, self.may_steal) = (Planning::Done, may_steal);
-        self.tasks.reserve(shapes.len());
-        shapes.into_iter().for_each(|shape| self.add_task(shape, 0));
+        self.tasks = shapes.into_iter().map(|shape| Task::new(shape, 0)).collect();
+        for equals in self.tasks.chunk_by(|a, b| a.shape.priority == b.shape.priority) {
+            self.priorities.insert(equals[0].shape.priority);
+        }
+        if self.tasks.iter().all(|task| task.shape.server.is_none()) {
+            return;
+        }
         let order =
             round_robin::dispatch_order(self.tasks.iter().map(|task| task.shape.server.as_deref()));
         for (turn, index) in (1..).zip(order) {
@@ -113,13 +123,6 @@ impl Stage {
                 self.tasks[index].turn = turn;
             }
         }
-    }
-
-    pub fn add_task(&mut self, shape: TaskShape, turn: usize) {
-        self.priorities.insert(shape.priority);
-        let (wish, planned, failures, was_done) = Default::default();
-        let standing = Standing::Waiting;
-        self.tasks.push(Task { shape, turn, wish, planned, standing, failures, was_done });
     }
 
     pub fn is_complete(&self) -> bool {

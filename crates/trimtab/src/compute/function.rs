@@ -55,14 +55,13 @@ pub(crate) struct Request {
 pub(crate) struct Call {
     pub request: Arc<Request>,
     pub task: TaskId,
-    pub node: Arc<str>,
     pub failures: u32,
 }
 
 impl Call {
-    pub fn run(&self, jobs: &Jobs, cancelled: &AtomicBool) -> End {
+    pub fn run(&self, jobs: &Jobs, node: &str, cancelled: &AtomicBool) -> End {
         let Request { function, argument } = &*self.request;
-        let context = TaskContext { call: self, cancelled };
+        let context = TaskContext { call: self, node, cancelled };
         match panics::catch(|| (jobs.function(function)?.body)(&context, argument)) {
             Ok(answer) => End::Answered(answer),
             Err(error) => End::failure(error),
@@ -73,6 +72,7 @@ impl Call {
 /// What a function can know of the task that calls it.
 pub struct TaskContext<'a> {
     call: &'a Call,
+    node: &'a str,
     cancelled: &'a AtomicBool,
 }
 
@@ -84,7 +84,7 @@ impl TaskContext<'_> {
 
     /// The name of the node that it is running on.
     pub fn node(&self) -> &str {
-        &self.call.node
+        self.node
     }
 
     /// How many earlier attempts failed. One whose node was lost does not count.

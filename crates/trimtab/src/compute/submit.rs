@@ -1,7 +1,7 @@
 //! Takes one compute job from its `split` to its `reduce`, on a thread of its own.
 
 use std::any::type_name;
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashSet;
 use std::sync::{Arc, mpsc};
 
 use trimtab_plan::affinity::{AffinityKey, Rendezvous};
@@ -25,6 +25,7 @@ pub struct ComputeOptions {
 /// The nodes, as they were when the job was submitted.
 pub struct Cluster {
     nodes: Arc<Nodes>,
+    live: HashSet<NodeId>,
     homes: Rendezvous,
     status: Arc<Status>,
 }
@@ -52,9 +53,8 @@ impl Cluster {
     }
 
     fn one_of(&self, names: &[String]) -> Result<scheduler::Target> {
-        let mut known: Vec<NodeId> = names.iter().filter_map(|name| self.nodes.id(name)).collect();
-        known.sort_unstable();
-        match self.nodes().iter().any(|node| known.binary_search(&node.id).is_ok()) {
+        let known: Vec<NodeId> = names.iter().filter_map(|name| self.nodes.id(name)).collect();
+        match known.iter().any(|node| self.live.contains(node)) {
             true => Ok(scheduler::Target::OneOf(known.into())),
             false => Err(self.nodes.none_of(names)),
         }
@@ -144,7 +144,8 @@ fn run(
 ) -> Result<Results> {
     let Submission { id, status, nodes, messages } = job;
     let homes = Rendezvous::new(&nodes.live).map_err(|error| Error::Usage(error.to_string()))?;
-    let cluster = Cluster { nodes, homes, status: status.clone() };
+    let live = nodes.live.iter().map(|node| node.id).collect();
+    let cluster = Cluster { nodes, live, homes, status: status.clone() };
     let (tasks, types) = prepare(split(&cluster).map_err(Error::user)?, jobs, &cluster)?;
     let (done, answers) = mpsc::channel();
     // If the engine has stopped, the job is dropped and there are no answers.
@@ -163,7 +164,8 @@ type Prepared = (Vec<(Arc<Request>, TaskShape)>, Vec<Type>);
 /// Checks every task before any runs.
 fn prepare(tasks: Vec<Task>, jobs: &Jobs, cluster: &Cluster) -> Result<Prepared> {
     let mut prepared = (Vec::with_capacity(tasks.len()), Vec::with_capacity(tasks.len()));
-    let mut resolved = HashMap::new();
+    // Neighbours often have one target, and then share its list of nodes.
+    let mut last = (Target::Anywhere, cluster.resolve(&Target::Anywhere)?);
     for Task { function: name, argument, argument_type, target, priority, retries } in tasks {
         let function = jobs.function(&name)?;
         if function.argument.id != argument_type.id {
@@ -174,14 +176,11 @@ fn prepare(tasks: Vec<Task>, jobs: &Jobs, cluster: &Cluster) -> Result<Prepared>
             )));
         }
         let request = Arc::new(Request { function: name, argument: argument.map_err(|why| *why)? });
-        let targets = match resolved.entry(target) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let targets = cluster.resolve(new.key())?;
-                new.insert(targets)
-            }
-        };
-        for target in targets.iter().cloned() {
+        if target != last.0 {
+            last.1 = cluster.resolve(&target)?;
+            last.0 = target;
+        }
+        for target in last.1.iter().cloned() {
             let shape = TaskShape { target, priority, retries, ..TaskShape::default() };
             prepared.0.push((request.clone(), shape));
             prepared.1.push(function.result);

@@ -67,9 +67,9 @@ impl CallsJob {
         self.status.set_progress(Progress { stage: 1, stages: 1, done });
     }
 
-    pub(super) fn call(&self, task: TaskId, node: Arc<str>) -> Call {
+    pub(super) fn call(&self, task: TaskId) -> Call {
         let (request, failures) = (self.requests[task.index].clone(), self.failures[task.index]);
-        Call { request, task, node, failures }
+        Call { request, task, failures }
     }
 
     pub(super) fn accept(&mut self, task: TaskId, answer: BString, node: Arc<str>) {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use trimtab_plan::scheduler::{Command, Ending, Event, JobShape, Outcome, Scheduler, Seat};
 use trimtab_plan::weighted::Node;
-use trimtab_plan::{AttemptId, JobId, NodeId, StageId, TaskId};
+use trimtab_plan::{AttemptId, IdMap, JobId, NodeId, StageId, TaskId};
 
 use super::calls::CallsJob;
 use super::nodes::Roster;
@@ -59,10 +59,12 @@ struct Coordinator {
     settings: Settings,
     roster: Roster,
     started: Instant,
+    /// When the message in hand came, or its last plan was made.
+    now: Instant,
     jobs: BTreeMap<JobId, Job>,
     /// How many more tasks the unfinished compute jobs may have, and how many in all.
     room: (usize, usize),
-    attempts: BTreeMap<AttemptId, Attempt>,
+    attempts: IdMap<AttemptId, Attempt>,
     /// The success that the scheduler is being told of.
     success: Option<End>,
     events: VecDeque<Event>,
@@ -82,6 +84,7 @@ pub(super) fn run(
         settings,
         roster,
         started,
+        now: started,
         jobs,
         room,
         attempts,
@@ -94,6 +97,7 @@ pub(super) fn run(
             true => inbox.recv().map_err(RecvTimeoutError::from),
             false => inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now())),
         });
+        coordinator.now = Instant::now();
         match message {
             Ok(Message::Submit(id, job)) => coordinator.on_submit(id, *job),
             Ok(Message::Compute(id, job)) => coordinator.on_compute(id, job),
@@ -108,8 +112,8 @@ pub(super) fn run(
             Err(RecvTimeoutError::Timeout) => {}
             Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => break,
         }
-        if Instant::now() >= next_tick {
-            next_tick = Instant::now() + TICK;
+        if coordinator.now >= next_tick {
+            next_tick = coordinator.now + TICK;
             coordinator.on_tick();
         }
     }
@@ -156,6 +160,7 @@ impl Coordinator {
     fn on_join(&mut self, node: Node, settings: Settings) {
         self.set(settings);
         self.roster.add(&node);
+        self.executor.add_node(node.id, &node.name);
         self.tell(Event::NodeJoined(node));
     }
 
@@ -242,7 +247,7 @@ impl Coordinator {
     fn tell(&mut self, event: Event) {
         self.events.push_back(event);
         while let Some(event) = self.events.pop_front() {
-            for command in self.scheduler.handle(event, self.started.elapsed()) {
+            for command in self.scheduler.handle(event, self.now - self.started) {
                 self.obey(command);
             }
         }
@@ -290,6 +295,7 @@ impl Coordinator {
             Job::Calls(job) => (job.plan(), false),
         };
         job.status().record().add_tasks(stage, tasks.len());
+        self.now = Instant::now();
         self.events.push_back(Event::Planned { job: id, stage, tasks, may_steal });
         Some(())
     }
@@ -298,9 +304,8 @@ impl Coordinator {
         let job = self.jobs.get_mut(&task.job)?;
         let is_call = matches!(job, Job::Calls(_));
         self.attempts.insert(id, Attempt { task, seat, is_call, status: None, is_wanted: true });
-        let node = self.roster.name(seat.node);
         match job {
-            Job::Calls(job) => self.executor.call(seat, id, job.call(task, node)),
+            Job::Calls(job) => self.executor.call(seat, id, job.call(task)),
             Job::Shuffle(job) => {
                 let assignment = job.assign(id, task, self.roster.worker(seat.node, seat.slot));
                 self.executor.start(seat, &job.job.built, assignment, self.settings);

@@ -1,6 +1,6 @@
 //! The nodes among which an engine divides its slots.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use trimtab_plan::NodeId;
@@ -85,7 +85,7 @@ impl Nodes {
 
 /// What the coordinator calls each node and slot.
 #[derive(Default)]
-pub(super) struct Roster(HashMap<NodeId, (Arc<str>, Vec<usize>)>);
+pub(super) struct Roster(BTreeMap<NodeId, (Arc<str>, Vec<usize>)>);
 
 impl Roster {
     /// Its slots get the lowest numbers that no other node's have.

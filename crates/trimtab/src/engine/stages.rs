@@ -45,17 +45,19 @@ pub(super) struct RunningJob {
     pub job: Prepared,
     stages: Vec<Stage>,
     slots: usize,
+    /// The most that there have been, which is what the report counts with.
+    workers: usize,
     last_failure: Option<Error>,
 }
 
 impl RunningJob {
     pub fn new(job: Prepared, slots: usize) -> RunningJob {
         let stages = job.built.plan.stages.iter().map(|_| Stage::default()).collect();
-        RunningJob { job, stages, slots, last_failure: None }
+        RunningJob { job, stages, slots, workers: slots, last_failure: None }
     }
 
     pub fn set_slots(&mut self, slots: usize) {
-        self.slots = slots;
+        (self.slots, self.workers) = (slots, self.workers.max(slots));
     }
 
     fn now(&self) -> f64 {
@@ -132,6 +134,7 @@ impl RunningJob {
 
     pub fn assign(&mut self, attempt: AttemptId, task: TaskId, slot: usize) -> Assignment {
         let now = self.now();
+        self.workers = self.workers.max(slot + 1);
         self.stages[task.stage.0].history.start(attempt, task.index, slot, now);
         let inputs = self.job.built.plan.stages[task.stage.0].input.stages();
         let (mut map_outputs, mut chopped_keys) = (Vec::new(), Vec::new());
@@ -281,7 +284,7 @@ impl RunningJob {
         let stages = started.map(|((stage, planned), &cost)| {
             let StageInput::Shuffle(from, input) = &planned.input else {
                 let report =
-                    stage.history.report(planned.kind_of_files(), false, None, self.slots, now);
+                    stage.history.report(planned.kind_of_files(), false, None, self.workers, now);
                 let seconds =
                     |bytes| report.work_seconds * bytes as f64 / stage.units.max(1) as f64;
                 let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);
@@ -289,7 +292,7 @@ impl RunningJob {
             };
             let kind = match input.ranging {
                 Ranging::ForMerging => {
-                    return stage.history.report("merge", false, None, self.slots, now);
+                    return stage.history.report("merge", false, None, self.workers, now);
                 }
                 _ if from.len() > 1 => "join",
                 _ => "reduce",
@@ -299,10 +302,10 @@ impl RunningJob {
             StageReport {
                 is_fixed: input.planned_ranging().is_fixed(),
                 shuffled_bytes: histogram.total().bytes,
-                ..stage.history.report(kind, input.may_chop, Some(keys), self.slots, now)
+                ..stage.history.report(kind, input.may_chop, Some(keys), self.workers, now)
             }
         });
-        Report::new(self.job.job_id.clone(), now, self.slots, stages.collect())
+        Report::new(self.job.job_id.clone(), now, self.workers, stages.collect())
     }
 
     pub fn fail(self) {

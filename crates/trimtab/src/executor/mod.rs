@@ -73,6 +73,9 @@ pub(crate) type Notify = Arc<dyn Fn(Notice) + Send + Sync>;
 /// Runs attempts and keeps their output. It decides nothing, and none of its methods waits for an
 /// attempt. Each slot runs what it is given in turn. Dropping the executor cancels everything.
 pub(crate) trait Executor: Send {
+    /// Comes before any of the node's slots is given anything.
+    fn add_node(&mut self, node: NodeId, name: &str);
+
     /// Gives a slot an attempt at a stage of a shuffle job.
     fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings);
 

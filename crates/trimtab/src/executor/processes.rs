@@ -26,6 +26,7 @@ pub(super) struct Processes {
     scratch: PathBuf,
     notify: Notify,
     workers: BTreeMap<Seat, Worker>,
+    names: BTreeMap<NodeId, String>,
     to_flush: BTreeSet<Seat>,
     /// Cancelled calls, and when their workers are killed if they have not ended by then.
     deadlines: VecDeque<(Instant, Seat, AttemptId)>,
@@ -66,7 +67,7 @@ impl Drop for Process {
 }
 
 impl Worker {
-    fn spawn(notify: Notify) -> io::Result<Worker> {
+    fn spawn(node: &str, notify: Notify) -> io::Result<Worker> {
         if super::worker::is_worker() {
             return Err(io::Error::other("this program must call trimtab::serve_if_worker first"));
         }
@@ -82,7 +83,14 @@ impl Worker {
         std::thread::Builder::new().spawn(write)?;
         let listen = move || listen(&from, process, &heard, &notify);
         let listener = Some(std::thread::Builder::new().spawn(listen)?);
-        Ok(Worker { socket, ledger, unsent: Vec::new(), writer, listener, job: None })
+        Ok(Worker {
+            socket,
+            ledger,
+            unsent: vec![Request::Node(node.into())],
+            writer,
+            listener,
+            job: None,
+        })
     }
 
     /// Hands the assignment back if the process has died.
@@ -151,8 +159,8 @@ fn listen(socket: &UnixStream, mut process: Process, ledger: &Mutex<Ledger>, not
 
 impl Processes {
     pub fn new(scratch: &Path, notify: Notify) -> Processes {
-        let (workers, to_flush, deadlines) = Default::default();
-        Processes { scratch: scratch.into(), notify, workers, to_flush, deadlines }
+        let (workers, names, to_flush, deadlines) = Default::default();
+        Processes { scratch: scratch.into(), notify, workers, names, to_flush, deadlines }
     }
 
     /// Makes the seat's worker answerable for an attempt. If there can be none, ends the attempt.
@@ -186,7 +194,10 @@ impl Processes {
     fn spare_worker(&mut self, node: NodeId) -> io::Result<Worker> {
         let is_spare = |seat: &Seat, worker: &mut Worker| seat.node == node && worker.is_idle();
         let spare = self.workers.extract_if(.., is_spare).next();
-        spare.map_or_else(|| Worker::spawn(self.notify.clone()), |(_, worker)| Ok(worker))
+        spare.map_or_else(
+            || Worker::spawn(&self.names[&node], self.notify.clone()),
+            |(_, worker)| Ok(worker),
+        )
     }
 
     fn ask(&mut self, seat: Seat, request: Request) {
@@ -202,6 +213,10 @@ impl Processes {
 }
 
 impl Executor for Processes {
+    fn add_node(&mut self, node: NodeId, name: &str) {
+        self.names.insert(node, name.into());
+    }
+
     fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings) {
         let scratch = self.scratch.clone().into();
         if let Some(worker) = self.worker_for(seat, work.attempt, Some(work.clone().into())) {

@@ -20,6 +20,8 @@ pub(super) const WORKER_FLAG: &str = "--trimtab-worker";
 /// A frame holds a list of these. Closing the socket asks a worker to die.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
+    /// The name of the worker's node. It comes first.
+    Node(String),
     /// The job of each `Start` from here on.
     Job(Box<JobSpec>),
     Start(Box<Start>),

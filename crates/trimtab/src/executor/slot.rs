@@ -34,13 +34,13 @@ impl<Order> Slot<Order> {
         Arc::new(Slot { state: state.into(), changed: Condvar::new() })
     }
 
-    /// An idle thread sleeps on until [`Slot::wake`], so that a batch costs one wake-up.
-    pub fn push(&self, attempt: AttemptId, order: Order) {
-        lock(&self.state).queue.push_back((attempt, order));
-    }
-
-    pub fn wake(&self) {
-        if lock(&self.state).current.is_none() {
+    /// A batch costs one turn at the lock, and at most one wake-up.
+    pub fn give(&self, orders: impl IntoIterator<Item = (AttemptId, Order)>) {
+        let mut state = lock(&self.state);
+        state.queue.extend(orders);
+        let is_asleep = state.current.is_none() && !state.queue.is_empty();
+        drop(state);
+        if is_asleep {
             self.changed.notify_all();
         }
     }

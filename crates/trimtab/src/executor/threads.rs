@@ -1,6 +1,6 @@
 //! Runs attempts on threads of this process, where map output can stay in memory.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -21,7 +21,8 @@ pub(super) struct Threads {
     shared: Arc<Shared>,
     /// A slot gets its thread when it is first used.
     slots: BTreeMap<Seat, Arc<Slot<Order>>>,
-    to_wake: BTreeSet<Seat>,
+    unsent: BTreeMap<Seat, Vec<(AttemptId, Order)>>,
+    names: BTreeMap<NodeId, String>,
     /// Those of removed nodes that were still busy.
     closed: Vec<Arc<Slot<Order>>>,
 }
@@ -40,9 +41,9 @@ enum Order {
 }
 
 impl Shared {
-    fn run(&self, id: AttemptId, order: Order, controls: &Controls) -> End {
+    fn run(&self, id: AttemptId, order: Order, node: &str, controls: &Controls) -> End {
         let (job, assignment, runs, settings) = match order {
-            Order::Call(call) => return call.run(&self.jobs, &controls.cancelled),
+            Order::Call(call) => return call.run(&self.jobs, node, &controls.cancelled),
             Order::Stage(job, assignment, runs, settings) => (job, assignment, runs, settings),
         };
         let (folder, held) = (path_of(id, &self.scratch), Some(self.held.clone()));
@@ -64,58 +65,64 @@ impl Shared {
 
 impl Threads {
     pub fn new(jobs: &Jobs, budget: Budget, scratch: &Path, notify: Notify) -> Threads {
-        let (outputs, slots, to_wake, closed) = Default::default();
+        let (outputs, slots, unsent, names, closed) = Default::default();
         let (jobs, held, scratch) = (jobs.clone(), HeldMemory::new(budget), scratch.into());
         Threads {
             shared: Shared { jobs, held, scratch, notify, outputs }.into(),
             slots,
-            to_wake,
+            unsent,
+            names,
             closed,
         }
     }
 
-    fn spawn(&self) -> io::Result<Arc<Slot<Order>>> {
+    fn spawn(&self, node: NodeId) -> io::Result<Arc<Slot<Order>>> {
         let slot = Slot::new();
-        let (shared, own) = (self.shared.clone(), slot.clone());
+        let (shared, own, node) = (self.shared.clone(), slot.clone(), self.names[&node].clone());
         std::thread::Builder::new().stack_size(STACK).spawn(move || {
             while let Some((attempt, order, controls)) = own.next() {
-                (shared.notify)(Notice::Ended(attempt, shared.run(attempt, order, &controls)));
+                (shared.notify)(Notice::Ended(
+                    attempt,
+                    shared.run(attempt, order, &node, &controls),
+                ));
             }
         })?;
         Ok(slot)
     }
-
-    fn give(&mut self, seat: Seat, attempt: AttemptId, order: Order) {
-        if !self.slots.contains_key(&seat) {
-            match self.spawn() {
-                Ok(slot) => self.slots.insert(seat, slot),
-                Err(cause) => {
-                    let end = End::failure(Error::System("start a thread", cause));
-                    return (self.shared.notify)(Notice::Ended(attempt, end));
-                }
-            };
-        }
-        self.slots[&seat].push(attempt, order);
-        self.to_wake.insert(seat);
-    }
 }
 
 impl Executor for Threads {
+    fn add_node(&mut self, node: NodeId, name: &str) {
+        self.names.insert(node, name.into());
+    }
+
     fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings) {
         let outputs = lock(&self.shared.outputs);
         let runs = work.runs(|attempt| &outputs[&attempt]);
         drop(outputs);
-        self.give(seat, work.attempt, Order::Stage(job.clone(), work.into(), runs, settings));
+        let order = (work.attempt, Order::Stage(job.clone(), work.into(), runs, settings));
+        self.unsent.entry(seat).or_default().push(order);
         self.flush();
     }
 
     fn call(&mut self, seat: Seat, attempt: AttemptId, call: Call) {
-        self.give(seat, attempt, Order::Call(call));
+        self.unsent.entry(seat).or_default().push((attempt, Order::Call(call)));
     }
 
     fn flush(&mut self) {
-        while let Some(seat) = self.to_wake.pop_first() {
-            self.slots.get(&seat).inspect(|slot| slot.wake());
+        while let Some((seat, orders)) = self.unsent.pop_first() {
+            let existing = self.slots.get(&seat).cloned();
+            match existing.map_or_else(|| self.spawn(seat.node), Ok) {
+                Ok(slot) => self.slots.entry(seat).or_insert(slot).give(orders),
+                Err(cause) => {
+                    let mut attempts = orders.into_iter().map(|(attempt, _)| attempt);
+                    let end = End::failure(Error::System("start a thread", cause));
+                    if let Some(first) = attempts.next() {
+                        (self.shared.notify)(Notice::Ended(first, end));
+                    }
+                    self.shared.give_back(attempts);
+                }
+            }
         }
     }
 
@@ -138,10 +145,12 @@ impl Executor for Threads {
     }
 
     fn recall(&mut self, seat: Seat) {
+        self.flush();
         self.shared.give_back(self.slots.get(&seat).into_iter().flat_map(|slot| slot.recall()));
     }
 
     fn cancel(&mut self, seat: Seat, attempt: AttemptId) {
+        self.flush();
         self.shared.give_back(self.slots.get(&seat).and_then(|slot| slot.cancel(attempt)));
     }
 

@@ -31,7 +31,8 @@ pub(crate) fn is_worker() -> bool {
 
 enum Order {
     Stage(Arc<JobSpec>, Box<Start>),
-    Call(Call),
+    /// With the name of the node.
+    Call(Arc<str>, Call),
 }
 
 #[derive(Clone)]
@@ -66,7 +67,7 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
     let mut last_built = None;
     while let Some((attempt, order, controls)) = slot.next() {
         let end = match order {
-            Order::Call(call) => call.run(jobs, &controls.cancelled),
+            Order::Call(node, call) => call.run(jobs, &node, &controls.cancelled),
             Order::Stage(spec, start) => {
                 last_built.take_if(|(last, _)| !Arc::ptr_eq(last, &spec));
                 let build = || (spec.clone(), jobs.build(JobSpec::clone(&spec)));
@@ -84,17 +85,24 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
 }
 
 fn listen(socket: UnixStream, line: &Line, slot: &Slot<Order>) -> io::Result<()> {
-    let (mut socket, mut job) = (BufReader::new(socket), None);
+    let (mut socket, mut job, mut node) = (BufReader::new(socket), None, Arc::<str>::default());
+    let mut orders = Vec::new();
     let give_back = |attempt| line.say(&Reply::Ended(attempt, End::Returned));
     loop {
         for request in receive::<Vec<Request>>(&mut socket)? {
+            if !matches!(request, Request::Call(..)) {
+                slot.give(orders.drain(..));
+            }
             match request {
+                Request::Node(name) => node = name.into(),
                 Request::Job(spec) => job = Some(Arc::from(spec)),
                 Request::Start(start) => {
                     let job = job.clone().ok_or(io::ErrorKind::InvalidData)?;
-                    slot.push(start.assignment.attempt, Order::Stage(job, start));
+                    orders.push((start.assignment.attempt, Order::Stage(job, start)));
                 }
-                Request::Call(attempt, call) => slot.push(attempt, Order::Call(call)),
+                Request::Call(attempt, call) => {
+                    orders.push((attempt, Order::Call(node.clone(), call)))
+                }
                 Request::Cut { attempt, pieces } => {
                     let answer = |cut| drop(line.say(&Reply::Cut(attempt, cut)));
                     match slot.controls_of(attempt) {
@@ -106,7 +114,7 @@ fn listen(socket: UnixStream, line: &Line, slot: &Slot<Order>) -> io::Result<()>
                 Request::Cancel(attempt) => slot.cancel(attempt).map_or(Ok(()), give_back)?,
             }
         }
-        slot.wake();
+        slot.give(orders.drain(..));
     }
 }
 
