@@ -13,6 +13,7 @@ pub const STORIES: &[crate::Story] = crate::stories![
     wordcount_agrees_with_a_naive_count,
     sessions_agrees_with_a_naive_scan,
     sessions_names_the_line_of_a_bad_timestamp,
+    table_sum_adds_up_all_partitions,
 ];
 
 /// Cargo does not build examples for a single test, so what lies in `target` may be stale.
@@ -93,4 +94,12 @@ fn sessions_names_the_line_of_a_bad_timestamp(executor: ExecutorKind) {
     assert_eq!(output.status.code(), Some(1), "{message}");
     assert!(message.contains("0.txt, line 2") && message.contains("noon"), "{message}");
     sandbox.assert_no_trace();
+}
+
+fn table_sum_adds_up_all_partitions(executor: ExecutorKind) {
+    let program = PROGRAMS.iter().find(|path| path.ends_with("table_sum")).expect("cargo built it");
+    let flags = (executor == ExecutorKind::Processes).then_some("--executor=processes");
+    let output = Command::new(program).args(flags).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(output.stdout, format!("{}\n", (1..=1000).sum::<u32>()).as_bytes());
 }
