@@ -81,7 +81,8 @@ macro_rules! from_scalar {
     )*};
 }
 
-from_scalar!(i8, i16, i32, i64, i128, u8, u16, u32, u64: |value| value.integer()?.try_into().ok());
+from_scalar!(i8, i16, i32, i64, u8, u16, u32, u64: |value| value.integer()?.try_into().ok());
+from_scalar!(i128: |value| value.integer());
 from_scalar!(bool: |value| if let Scalar::Bool(truth) = value { Some(truth) } else { None });
 from_scalar!(f64: |value| if let Scalar::Float(float) = value { Some(float) } else { None });
 from_scalar!(String: |value| if let Scalar::Text(text) = value { Some(text.into()) } else { None });
