@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-# PYTHONUNBUFFERED would make every script issue one system call per write.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"} | {
-    "LC_ALL": "C"
-}
+# The first would make every script issue one system call per write, and the second compile each run.
+UNSET = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET}
+ENVIRONMENT["LC_ALL"] = "C"
 
 
 @dataclass

@@ -32,6 +32,7 @@ class ReadOptions(TypedDict, total=False):
     quoting: Literal["quotes", "none"]
     skip_rows: int
     encoding: str
+    nulls: Sequence[str]
     malformed: StrPath
 
 
@@ -61,13 +62,14 @@ def read(
         quoting: `"none"` if a quote is a character like any other.
         skip_rows: Lines to pass over at the top of each file.
         encoding: Such as `"windows-1252"`. By default it is UTF-8.
+        nulls: Spellings of a missing value in CSV or TSV, such as `["NA"]`.
         malformed: A file to which malformed rows are set aside. Without one they fail the job.
     """
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given: dict[str, Any] = {name: one for name, one in options.items() if one is not None}
     given["types"] = [[column, _types.name(one)] for column, one in given.get("types", {}).items()]
-    for name in given.keys() & {"columns", "names"}:
+    for name in given.keys() & {"columns", "names", "nulls"}:
         given[name] = _types.names(given[name])
     if "malformed" in given:
         given["malformed"] = _graph.path(given["malformed"])

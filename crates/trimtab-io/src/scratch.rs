@@ -19,8 +19,8 @@ const RANDOM_CHARACTERS: usize = 10;
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
-/// A forked child has a copy of this value, but not the right to remove the folder.
-owner: u32,
+    /// A forked child has a copy of this value, but not the right to remove the folder.
+    owner: u32,
 }
 
 impl Scratch {
@@ -41,7 +41,9 @@ impl Scratch {
                     .keep();
                 // Until it is locked, another run may take the folder for a leftover.
                 match File::open(&path).and_then(|folder| folder.lock().map(|()| folder)) {
-                    Ok(lock) if path.exists() => return Ok(Scratch { path, _lock: lock, owner: std::process::id() }),
+                    Ok(lock) if path.exists() => {
+                        return Ok(Scratch { path, _lock: lock, owner: std::process::id() });
+                    }
                     Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                     _ => {}
                 }

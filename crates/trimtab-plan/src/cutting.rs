@@ -58,9 +58,7 @@ impl Cutting {
     /// Adds the cost of pairing the two sides of a join, whose sum this was made from.
     pub fn of_join(mut self, sides: [&Histogram; 2], model: &CostModel) -> Cutting {
         for item in self.items.iter_mut().filter(|item| item.key_records > 0) {
-            let [left, right] = sides.map(|side| side.records_of(&item.start.key));
-            let pairs =
-                model.of(crate::Load { keys: 0, records: left.saturating_mul(right), bytes: 0 });
+            let pairs = Histogram::cost_of_pairs(sides, &item.start.key, model);
             (item.cost, item.key_records) = (item.cost + pairs, item.key_records * JOIN_GRAIN);
             self.total += pairs;
         }

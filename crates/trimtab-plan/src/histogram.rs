@@ -68,8 +68,10 @@ impl Histogram {
         self.marks.iter().map(|(key, &(own, after))| (&key[..], own, after))
     }
 
-    pub(crate) fn records_of(&self, key: &[u8]) -> u64 {
-        self.marks.get(key).map_or(0, |(own, _)| own.records)
+    /// What a join's rows of one key cost, beyond reading its two sides.
+    pub fn cost_of_pairs(sides: [&Histogram; 2], key: &[u8], model: &CostModel) -> f64 {
+        let [left, right] = sides.map(|side| side.marks.get(key).map_or(0, |(own, _)| own.records));
+        model.of(Load { keys: 0, records: left.saturating_mul(right), bytes: 0 })
     }
 
     /// The `count` costliest keys, each with a lower bound on its load, and the whole shuffle's cost.

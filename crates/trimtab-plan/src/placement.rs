@@ -87,6 +87,10 @@ impl Placement {
         keys
     }
 
+    pub(crate) fn pieces(&self, key: &[u8]) -> Option<&[u32]> {
+        self.keys.get(key).map(|placed| &placed.reducers[..])
+    }
+
     /// A record's reducer, or `None` if its key is left to the job's own partitioner.
     /// `turn` is any number that differs from one record to the next.
     #[inline]

@@ -72,16 +72,22 @@ impl Goal {
         let keys = self.place_keys(sample);
         let placement =
             Placement::new(self.reducers, self.chopping, &keys).expect("the keys were made to fit");
-        let mut turn = 0;
-        let mut loads_of = |split: &Vec<Sighting>| {
+        let loads_of = |split: &Vec<Sighting>| {
             let mut loads = vec![0.0; self.reducers as usize];
             for Sighting { key, home, cost, probes } in split {
-                if probes.is_empty() {
-                    loads[*home as usize] += cost;
+                // Turns are even, which a few probes would not show.
+                let in_turn =
+                    placement.pieces(key).filter(|_| self.chopping == Some(Chopping::RoundRobin));
+                if let Some(pieces) =
+                    if probes.is_empty() { Some(std::slice::from_ref(home)) } else { in_turn }
+                {
+                    pieces
+                        .iter()
+                        .for_each(|&reducer| loads[reducer as usize] += cost / pieces.len() as f64);
+                    continue;
                 }
                 for (order, value) in probes {
-                    turn += 1;
-                    let reducer = placement.place(key, order, || *value, turn).unwrap_or(*home);
+                    let reducer = placement.place(key, order, || *value, 0).unwrap_or(*home);
                     loads[reducer as usize] += cost / probes.len() as f64;
                 }
             }
@@ -90,7 +96,7 @@ impl Goal {
         // Per reducer, the sums of its load, its square, and its product with the split's total.
         let (mut sums, mut total, mut total_squared) =
             (vec![[0.0; 3]; self.reducers as usize], 0.0, 0.0);
-        for loads in sample.iter().map(&mut loads_of) {
+        for loads in sample.iter().map(loads_of) {
             let split: f64 = loads.iter().sum();
             (total, total_squared) = (total + split, total_squared + split * split);
             for (sums, load) in sums.iter_mut().zip(loads) {

@@ -109,6 +109,8 @@ pub(crate) struct ShuffleInput {
     pub is_sorted: bool,
     /// Whether the pieces of a key are merged, and its values have a declared order.
     pub merges_in_order: bool,
+    /// Whether its reader only merges the pieces of the keys that the stage before chopped.
+    pub is_merge: bool,
     /// The sampled plan that the maps follow. `ranging` stays what the job asked for.
     pub plan: Option<Planned>,
 }
@@ -130,6 +132,7 @@ impl ShuffleInput {
             show_key,
             is_sorted,
             merges_in_order: false,
+            is_merge: false,
             plan: None,
         }
     }

@@ -89,3 +89,19 @@ fn a_plan_that_would_change_the_result_or_makes_no_sense_is_refused() {
         assert!(!sandbox.path("out").exists());
     }
 }
+
+#[test]
+fn a_report_shows_a_planned_key_once_and_a_failed_job_keeps_its_plan() {
+    let sandbox = skewed(6000);
+    let job = "--order-by 2:int --reduce 'awk -f join' --merge 'awk -f join'";
+    sandbox.succeeds(&format!("{PLAN} {job} --chopping range"));
+    run(&sandbox, &format!("{job} --reducers 4 --plan plan.json"));
+    let report = sandbox.read("out/_balancer/report.json");
+    assert_eq!(report.matches(r#"\"hot\""#).count(), 1, "{report}");
+    assert!(report.contains(r#""pieces": 4"#) && report.contains(r#""kind": "merge""#), "{report}");
+
+    let failing = "trimtab run in -o new --chop concat --reduce false --plan plan.json";
+    sandbox.fails(&format!("XDG_STATE_HOME=$PWD/kept {failing}"), &["report is in"]);
+    sandbox.succeeds("cmp kept/trimtab/failed-*/plan.json plan.json");
+    sandbox.fails(&format!("XDG_STATE_HOME=$PWD/in {failing}"), &["`false`", "warning: cannot"]);
+}

@@ -8,6 +8,11 @@ use trimtab::BStr;
 
 pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
+/// The numbers of variants of [`Cell`].
+const SPELLED: u8 = 17;
+const INT: u8 = 2;
+const TEXT: u8 = 4;
+
 /// A scalar, or the start or end of a container.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Cell<'a> {
@@ -47,14 +52,26 @@ impl<'a> Cell<'a> {
 
     #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
-        trimtab::append_value(&self, out).expect("a cell is plain data");
+        // The usual cells are spelled out, since the derived code is too large to be inlined.
+        let written = match self {
+            Cell::Int(integer) => trimtab::append_value(&(INT, integer), out),
+            Cell::Text(text) => trimtab::append_value(&(TEXT, text), out),
+            other => trimtab::append_value(&other, out),
+        };
+        written.expect("a cell is plain data");
     }
 
     /// Packed bytes come from this program alone, and through checksums if from a disk.
     #[inline(always)]
     pub fn take(packed: &mut &'a [u8]) -> Cell<'a> {
         let cell;
-        (cell, *packed) = postcard::take_from_bytes(packed).expect("the bytes are packed");
+        (cell, *packed) = match *packed {
+            [INT, rest @ ..] => {
+                postcard::take_from_bytes(rest).map(|(integer, rest)| (Cell::Int(integer), rest))
+            }
+            other => postcard::take_from_bytes(other),
+        }
+        .expect("the bytes are packed");
         cell
     }
 
@@ -165,10 +182,12 @@ impl<'a> Packed<'a> {
     /// The spelling of the key that a shuffled value carries, if any, and the value itself.
     #[inline]
     pub fn spelling_and_value(self) -> (Option<&'a [u8]>, &'a [u8]) {
-        let mut rest = self.0;
-        match Cell::take(&mut rest) {
-            Cell::Spelled => (Some(take_value(&mut rest)), rest),
-            _ => (None, self.0),
+        match self.0 {
+            [SPELLED, rest @ ..] => {
+                let mut rest = rest;
+                (Some(take_value(&mut rest)), rest)
+            }
+            value => (None, value),
         }
     }
 }

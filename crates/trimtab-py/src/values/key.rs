@@ -312,14 +312,14 @@ fn decode_number(floor: Cell, bytes: &mut &[u8], out: &mut Vec<u8>) -> Option<()
     match *bytes.split_off_first()? {
         WHOLE => floor.write(out),
         _ => {
-let (nearest, side) = <(f64, i8)>::decode(bytes)?;
-match side {
-    0 => {}
-    _ if nearest.is_sign_negative() => drop(std::cmp::Reverse::<&str>::decode(bytes)?),
-    _ => drop(str::decode(bytes)?),
-}
-Cell::Float(nearest).write(out);
-}
+            let (nearest, side) = <(f64, i8)>::decode(bytes)?;
+            match side {
+                0 => {}
+                _ if nearest.is_sign_negative() => drop(std::cmp::Reverse::<&str>::decode(bytes)?),
+                _ => drop(str::decode(bytes)?),
+            }
+            Cell::Float(nearest).write(out);
+        }
     }
     Some(())
 }

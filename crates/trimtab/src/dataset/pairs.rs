@@ -104,10 +104,10 @@ impl<'a, K: Key, V: Value> Pairs<'a, K, V> {
         let Encoder { writer, bytes, .. } = &mut self.encoder;
         let key = key.encode_whole(&mut self.key);
         bytes.clear();
-        let written = append_value(value, bytes)
-            .and_then(|()| Ok(writer.push(0, Record { key, order, value: bytes })?));
-        if let Err(error) = written {
+        if let Err(error) = append_value(value, bytes) {
             self.failure.get_or_insert(error);
+        } else if let Err(error) = writer.push(0, Record { key, order, value: bytes }) {
+            self.failure.get_or_insert(error.into());
         }
     }
 

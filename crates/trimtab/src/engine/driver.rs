@@ -137,7 +137,16 @@ impl Driver {
             (Ok((_, summary)), _) => summary.report = report,
             (Err(Error::Task { message, report: path, .. }), Some(folder)) => {
                 report.failure = Some(message.clone());
-                *path = super::failed::keep(&report, folder);
+                let spec = &self.job.spec;
+                let plan = spec
+                    .options
+                    .plan
+                    .as_ref()
+                    .and_then(|file| spec.side_data.get(file.as_os_str()));
+                match super::failed::keep(&report, plan.map(|plan| &plan[..]), folder) {
+                    Ok(kept) => *path = Some(kept),
+                    Err(error) => *message += &format!("\n(warning: {error})"),
+                }
             }
             (Err(_), _) => {}
         }

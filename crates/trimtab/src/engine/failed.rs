@@ -4,18 +4,21 @@ use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::Report;
+use crate::{Report, Result};
 
 const MOST_KEPT: usize = 20;
 const PREFIX: &str = "failed-";
 
-/// Saves the report in a new folder within `folder`, and removes the oldest beyond the limit.
-pub(super) fn keep(report: &Report, folder: &Path) -> Option<PathBuf> {
+/// Saves the report, and the sampled plan that the job followed, in a new folder within `folder`.
+/// Removes the oldest beyond the limit.
+pub(super) fn keep(report: &Report, plan: Option<&[u8]>, folder: &Path) -> Result<PathBuf> {
+    let failed = trimtab_io::Error::on("write the report in", folder);
     // Reports show keys, which are the user's data.
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(&failed)?;
     let path = folder.join(format!("{PREFIX}{}", report.job_id));
-    report.save(&path).ok()?;
-    let entries = fs::read_dir(folder).ok()?.flatten();
+    report.save(&path)?;
+    plan.map_or(Ok(()), |plan| fs::write(path.join("plan.json"), plan)).map_err(&failed)?;
+    let entries = fs::read_dir(folder).map_err(&failed)?.flatten();
     let is_report = |entry: &fs::DirEntry| {
         entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.path().join("report.json").is_file()
@@ -24,5 +27,5 @@ pub(super) fn keep(report: &Report, folder: &Path) -> Option<PathBuf> {
     // A job's id starts with the time.
     kept.sort();
     kept.iter().rev().skip(MOST_KEPT).for_each(|old| drop(fs::remove_dir_all(old)));
-    Some(path)
+    Ok(path)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trimtab_plan::{AttemptId, CostModel, Histogram, Load, Measurements};
-use trimtab_shuffle::stable_hash;
+use trimtab_shuffle::{Layout, stable_hash};
 
 use crate::meter::KeyTimes;
 use crate::report::{AttemptReport, KeyReport, StageReport, TaskReport};
@@ -29,6 +29,10 @@ pub(super) struct Keys<'a> {
     pub show: &'a dyn Fn(&[u8]) -> String,
     /// A key for each cut that fell inside one.
     pub cuts: Vec<Vec<u8>>,
+    /// Of a join, whose keys also cost their pairs.
+    pub sides: Option<[&'a Histogram; 2]>,
+    /// A sampled plan gives each piece of a key another prefix.
+    pub is_planned: bool,
 }
 
 impl History {
@@ -104,9 +108,13 @@ impl History {
 
     fn add_keys(&self, report: &mut StageReport, keys: &Keys, workers: usize) {
         let (heaviest, total) = keys.histogram.heaviest_keys(&keys.cost, 8 * workers);
+        let pairs = |key: &[u8]| {
+            keys.sides.map_or(0.0, |sides| Histogram::cost_of_pairs(sides, key, &keys.cost))
+        };
+        let total = total + heaviest.iter().map(|(key, _)| pairs(key)).sum::<f64>();
         let per_cost = report.work_seconds / total.max(f64::MIN_POSITIVE);
         let estimate = |(key, load): (&[u8], Load)| {
-            (key.to_vec(), (load, keys.cost.of(load) * per_cost, false))
+            (key.to_vec(), (load, (keys.cost.of(load) + pairs(key)) * per_cost, false))
         };
         let mut known: BTreeMap<_, _> = heaviest.into_iter().map(estimate).collect();
         known.extend(
@@ -114,6 +122,21 @@ impl History {
                 .iter()
                 .map(|(key, &(load, seconds))| (key.clone(), (load, seconds, true))),
         );
+
+        let mut cuts = keys.cuts.clone();
+        if keys.is_planned {
+            let mut firsts: BTreeMap<Vec<u8>, Vec<u8>> = BTreeMap::new();
+            for (piece, (load, seconds, is_measured)) in std::mem::take(&mut known) {
+                let unprefixed = piece.get(Layout::Partitioned.prefix_len()..).unwrap_or_default();
+                let key = firsts
+                    .entry(unprefixed.into())
+                    .and_modify(|first| cuts.push(first.clone()))
+                    .or_insert(piece.clone());
+                let sums = known.entry(key.clone()).or_insert((Load::default(), 0.0, is_measured));
+                sums.0 += load;
+                sums.1 += seconds;
+            }
+        }
 
         let light =
             (report.work_seconds - known.values().map(|known| known.1).sum::<f64>()).max(0.0);
@@ -127,7 +150,7 @@ impl History {
         known.sort_by(|(_, a), (_, b)| b.1.total_cmp(&a.1));
         let shown =
             known.into_iter().take(KEYS_SHOWN).map(|(key, (load, seconds, is_measured))| {
-                let pieces = 1 + keys.cuts.iter().filter(|cut| **cut == key).count();
+                let pieces = 1 + cuts.iter().filter(|cut| **cut == key).count();
                 KeyReport {
                     key: (keys.show)(&key),
                     records: load.records,

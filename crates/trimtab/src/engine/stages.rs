@@ -290,15 +290,21 @@ impl RunningJob {
                 let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);
                 return StageReport { largest_whole_file_seconds, ..report };
             };
-            let kind = match input.ranging {
-                Ranging::ForMerging => {
-                    return stage.history.report("merge", false, None, self.workers, now);
-                }
-                _ if from.len() > 1 => "join",
-                _ => "reduce",
-            };
+            if input.is_merge {
+                return stage.history.report("merge", false, None, self.workers, now);
+            }
+            let sides = <[StageId; 2]>::try_from(&from[..]).ok();
+            let sides = sides.map(|sides| sides.map(|side| &self.stages[side.0].histogram));
+            let kind = if sides.is_some() { "join" } else { "reduce" };
             let (histogram, show) = (&self.histogram(from), &|key: &[u8]| input.show(key));
-            let keys = Keys { histogram, cost, show, cuts: stage.keys_at_cuts() };
+            let keys = Keys {
+                histogram,
+                cost,
+                show,
+                cuts: stage.keys_at_cuts(),
+                sides,
+                is_planned: input.plan.is_some(),
+            };
             StageReport {
                 is_fixed: input.planned_ranging().is_fixed(),
                 shuffled_bytes: histogram.total().bytes,

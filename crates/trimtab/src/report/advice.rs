@@ -19,7 +19,7 @@ pub(super) fn of(stages: &[StageReport], workers: usize, job_seconds: f64) -> Ve
         {
             advice.push(format!(
                 "The key {} bounds stage {number}: it is {:.0}% of the work, and may not be cut. With \
-                 a merge function (--merge, or reduce_merge) the stage would take about {could} \
+                 a merge function (--merge, reduce_merge or merge=) the stage would take about {could} \
                  instead of {took}.",
                 key.key,
                 100.0 * key.seconds / stage.work_seconds,

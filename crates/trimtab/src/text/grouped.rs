@@ -153,7 +153,10 @@ impl GroupedText {
         let ranging = count.map_or(Ranging::ForMerging, Ranging::InOrder);
         let (merger, merge_keying) = (Program::new(Role::Merger, &merger), output_keying.clone());
         let reduced = shuffled.shuffle(
-            ShuffleInput::new(output_layout, ranging, false, sorted, show_key),
+            ShuffleInput {
+                is_merge: true,
+                ..ShuffleInput::new(output_layout, ranging, false, sorted, show_key)
+            },
             move |attempt| {
                 reducer.check(attempt, &keying, &contract)?;
                 write_by_key(attempt, &output_keying, |given, sink| {
