@@ -17,7 +17,7 @@ use crate::attempt::{Assignment, Success, path_of};
 use crate::executor::Digest;
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
-use crate::plan::{Ranging, ShuffleInput, StageInput};
+use crate::plan::{ShuffleInput, StageInput};
 use crate::report::StageReport;
 use crate::{Error, Progress, Report, Result, Summary};
 
