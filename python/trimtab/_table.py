@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -123,6 +122,8 @@ def write(
     is_typed = step.op in ("rows", "table") and step.details["options"]["format"] in _TYPED
     if is_typed and len(shared) == len(options):
         return create(step)
+    import shutil
+
     # The partition function needs the key's type, which records show only once all have been seen.
     folder = _session.current().new_path("rows")
     try:

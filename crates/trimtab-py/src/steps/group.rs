@@ -236,9 +236,8 @@ impl Grouping {
             with_buffers(|[encoded_key, encoded_order, packed, spare]| {
                 crate::arrow::for_each_row(batch, |row| {
                     packed.clear();
-                    if let (Some(text), Use::Key) = (key.text(row), entrance.key) {
-                        encoded_key.clear();
-                        trimtab_shuffle::bytes::append(encoded_key, text);
+                    let encoded = if let (Some(text), Use::Key) = (key.text(row), entrance.key) {
+                        text
                     } else {
                         spare.clear();
                         key.write(row, spare)?;
@@ -248,14 +247,15 @@ impl Grouping {
                             Cell::Spelled.write(packed);
                             packed.extend_from_slice(spare);
                         }
-                    }
+                        &encoded_key[..]
+                    };
                     if let Some(order) = &order {
                         spare.clear();
                         order.write(row, spare)?;
                         key::encode(spare, entrance.order, encoded_order)?;
                     }
                     value.write(row, packed)?;
-                    entrance.emit(encoded_key, encoded_order, packed, pairs);
+                    entrance.emit(encoded, encoded_order, packed, pairs);
                     Ok(!pairs.has_failed())
                 })
             })

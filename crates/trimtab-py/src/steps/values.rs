@@ -14,7 +14,7 @@ use crate::values::key::{self, PyKey};
 use crate::values::{Held, Packed, take_value, unpack, unpack_list};
 
 /// A group up to this size is copied out of the shuffle. A larger one is read anew for each pass.
-pub const MOST_KEPT: (usize, usize) = (64 << 10, 1 << 20);
+pub const MOST_KEPT: (usize, usize) = (32 << 10, 1 << 20);
 
 /// The values of one key. Iterate over them as often as you like; they need not fit in memory.
 #[pyclass(frozen, generic, module = "trimtab")]

@@ -5,20 +5,22 @@ use std::fmt;
 use chrono::{DateTime, NaiveDate, NaiveTime};
 use serde::{Deserialize, Serialize};
 use trimtab::BStr;
+use trimtab_shuffle::bytes::{append, short_bytes};
 
 pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
-/// The numbers of variants of [`Cell`].
-const SPELLED: u8 = 17;
-const INT: u8 = 2;
-const TEXT: u8 = 4;
+/// The first byte of the cells that are too usual to go through serde. An integer's counts the bytes
+/// that follow, and a short text's too.
+const END: u8 = 0x20;
+const SPELLED: u8 = 0x21;
+const INT: u8 = 0x30;
+const SHORT_TEXT: u8 = 0x80;
 
 /// A scalar, or the start or end of a container.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Cell<'a> {
     None,
     Bool(bool),
-    Int(i64),
     Float(f64),
     /// UTF-8, except that it may hold lone surrogates.
     Text(&'a BStr),
@@ -40,8 +42,12 @@ pub enum Cell<'a> {
     List,
     /// Keys and values in turn.
     Dict,
+    #[serde(skip)]
+    Int(i64),
+    #[serde(skip)]
     End,
     /// A key as it was emitted, which its encoding does not give back, and then a value. No `End`.
+    #[serde(skip)]
     Spelled,
 }
 
@@ -52,29 +58,55 @@ impl<'a> Cell<'a> {
 
     #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
-        // The usual cells are spelled out, since the derived code is too large to be inlined.
-        let written = match self {
-            Cell::Int(integer) => trimtab::append_value(&(INT, integer), out),
-            Cell::Text(text) => trimtab::append_value(&(TEXT, text), out),
-            other => trimtab::append_value(&other, out),
-        };
-        written.expect("a cell is plain data");
+        match self {
+            Cell::Int(integer) => {
+                let zigzag = (integer << 1 ^ integer >> 63) as u64;
+                let length = (u64::BITS - zigzag.leading_zeros()).div_ceil(8) as usize;
+                // A copy of fixed length needs no call.
+                let end = out.len() + 1 + length;
+                out.extend_from_slice(
+                    &(u128::from(zigzag) << 8 | u128::from(INT + length as u8)).to_le_bytes(),
+                );
+                out.truncate(end);
+            }
+            Cell::Text(text) if text.len() < 0x80 => {
+                out.push(SHORT_TEXT + text.len() as u8);
+                append(out, text);
+            }
+            Cell::End => out.push(END),
+            Cell::Spelled => out.push(SPELLED),
+            other => trimtab::append_value(&other, out).expect("a cell is plain data"),
+        }
     }
 
     /// Packed bytes come from this program alone, and through checksums if from a disk.
     #[inline(always)]
     pub fn take(packed: &mut &'a [u8]) -> Cell<'a> {
+        let (tag, rest) = (packed[0], &packed[1..]);
         let cell;
-        (cell, *packed) = match *packed {
-            [INT, rest @ ..] => {
-                postcard::take_from_bytes(rest).map(|(integer, rest)| (Cell::Int(integer), rest))
+        (cell, *packed) = match tag {
+            SHORT_TEXT.. => {
+                let (text, rest) = rest.split_at(usize::from(tag - SHORT_TEXT));
+                (Cell::text(text), rest)
             }
-            other => postcard::take_from_bytes(other),
-        }
-        .expect("the bytes are packed");
+            INT.. => {
+                let (bytes, after) = rest.split_at(usize::from(tag - INT));
+                let zigzag = match rest.first_chunk() {
+                    Some(&word) => {
+                        u64::from_le_bytes(word) & !u64::MAX.unbounded_shl(8 * bytes.len() as u32)
+                    }
+                    None => short_bytes(bytes) as u64,
+                };
+                (Cell::Int((zigzag >> 1) as i64 ^ -(zigzag as i64 & 1)), after)
+            }
+            END => (Cell::End, rest),
+            SPELLED => (Cell::Spelled, rest),
+            _ => postcard::take_from_bytes(packed).expect("the bytes are packed"),
+        };
         cell
     }
 
+    #[inline(always)]
     pub fn first(mut packed: &'a [u8]) -> Cell<'a> {
         Cell::take(&mut packed)
     }

@@ -8,7 +8,8 @@ use super::{Cell, Exactness, Packed, pack, unpack};
 use crate::python::{Failure, or_abort};
 
 thread_local! {
-    static BUFFERS: std::cell::RefCell<Vec<Box<[Vec<u8>; 4]>>> = const { std::cell::RefCell::new(Vec::new()) };
+    #[expect(clippy::vec_box, reason = "lending them moves one word")]
+static BUFFERS: std::cell::RefCell<Vec<Box<[Vec<u8>; 4]>>> = const { std::cell::RefCell::new(Vec::new()) };
 }
 
 /// Lends empty buffers that keep their memory between records. Calls may nest.

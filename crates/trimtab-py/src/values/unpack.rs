@@ -26,11 +26,11 @@ pub fn unpack<'py>(py: Python<'py>, mut packed: &[u8]) -> PyResult<Bound<'py, Py
 
 /// Of values that follow each other.
 pub fn unpack_list<'py>(py: Python<'py>, mut packed: &[u8]) -> PyResult<Bound<'py, PyList>> {
-    let mut objects = Vec::with_capacity((packed.len() / 4).min(4096));
+    let list = PyList::empty(py);
     while !packed.is_empty() {
-        objects.push(object(py, Cell::take(&mut packed), &mut packed)?);
+        list.append(object(py, Cell::take(&mut packed), &mut packed)?)?;
     }
-    PyList::new(py, objects)
+    Ok(list)
 }
 
 /// `errors` is Python's name for what to do with bytes that are not UTF-8.
@@ -56,7 +56,7 @@ fn name<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     })
 }
 
-#[inline]
+#[inline(always)]
 fn object<'py>(py: Python<'py>, cell: Cell, rest: &mut &[u8]) -> PyResult<Bound<'py, PyAny>> {
     match cell {
         Cell::Int(integer) => integer.into_bound_py_any(py),

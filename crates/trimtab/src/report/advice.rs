@@ -26,6 +26,9 @@ pub(super) fn of(stages: &[StageReport], workers: usize, job_seconds: f64) -> Ve
             ));
         } else if is_worth(stage.seconds - even) {
             let remedy = match &stage.kind[..] {
+                kind if kind.starts_with("colocated") => {
+                    "A table's partition cannot be shared: use more partitions, or read it as plain Parquet."
+                }
                 _ if !stage.may_steal => {
                     "Its tasks could not be stolen from: leave out --reducers and --balance if you can."
                 }
