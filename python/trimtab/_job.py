@@ -36,6 +36,12 @@ class Options(TypedDict, total=False):
     balance: Literal["hash", "statistics", "chop", "steal"]
     placement: str
     reads_per_server: int
+    remote: StrPath | list[StrPath]
+    cache: StrPath
+    cache_size: int | str
+    block_size: int | str
+    group_blocks: int
+    affinity: str
     priority: int
 
 

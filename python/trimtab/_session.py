@@ -17,7 +17,8 @@ def flags(options: Mapping[str, object]) -> list[str]:
     given = {name: value for name, value in options.items() if value is not None}
     return [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in given.items()
+        for name, values in given.items()
+        for value in (values if isinstance(values, list) else [values])
         if value is not False
     ]
 

@@ -11,6 +11,7 @@ mod error;
 pub mod lines;
 mod nested;
 mod options;
+mod parquet_bytes;
 mod parquet_file;
 mod partition;
 mod read;

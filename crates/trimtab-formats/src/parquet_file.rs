@@ -11,8 +11,9 @@ use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use trimtab_io::Codec;
+use trimtab_io::{Codec, Input};
 
+use crate::parquet_bytes::ParquetBytes;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 8 << 10;
@@ -22,10 +23,14 @@ const ROW_GROUP_ROWS: usize = 256 << 10;
 /// A Parquet file whose footer has been read.
 pub struct ParquetReader {
     name: String,
-    builder: ParquetRecordBatchReaderBuilder<File>,
+    bytes: ParquetBytes,
+    builder: ParquetRecordBatchReaderBuilder<ParquetBytes>,
 }
 
-fn unreadable(name: &str, cause: impl std::fmt::Display) -> Error {
+fn unreadable(name: &str, file: &Input, cause: impl std::fmt::Display) -> Error {
+    if let Some(cause) = file.failure() {
+        return trimtab_io::Error::on("read", name.as_ref())(cause).into();
+    }
     let why = "it is not Parquet, is truncated or damaged, or has a codec other than Snappy, gzip, zstd and LZ4";
     Error::at(name, format!("{why} ({cause})"))
 }
@@ -34,15 +39,15 @@ impl ParquetReader {
     /// Opens the file.
     pub fn open(path: &Path) -> Result<ParquetReader> {
         let file = File::open(path).map_err(trimtab_io::Error::on("read", path))?;
-        ParquetReader::of_file(file, &path.display().to_string())
+        ParquetReader::of_file(file.into(), &path.display().to_string())
     }
 
-    pub(crate) fn of_file(file: File, name: &str) -> Result<ParquetReader> {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(file);
-        Ok(ParquetReader {
-            name: name.into(),
-            builder: builder.map_err(|cause| unreadable(name, cause))?,
-        })
+    pub(crate) fn of_file(file: Input, name: &str) -> Result<ParquetReader> {
+        let bytes =
+            ParquetBytes::new(file).map_err(trimtab_io::Error::on("read", name.as_ref()))?;
+        let builder = ParquetRecordBatchReaderBuilder::try_new(bytes.clone())
+            .map_err(|cause| unreadable(name, &bytes.input, cause))?;
+        Ok(ParquetReader { name: name.into(), bytes, builder })
     }
 
     /// Of all its columns.
@@ -70,7 +75,7 @@ impl ParquetReader {
         rows: Range<u64>,
         batch_bytes: usize,
     ) -> Result<ParquetBatches> {
-        let ParquetReader { name, builder } = self;
+        let ParquetReader { name, bytes: file, builder } = self;
         let mask = ProjectionMask::roots(builder.parquet_schema(), columns.iter().copied());
         let (mut groups, mut start, mut skipped, mut row_bytes) = (Vec::new(), 0, 0, 1);
         for (index, group) in builder.metadata().row_groups().iter().enumerate() {
@@ -83,6 +88,14 @@ impl ParquetReader {
                     .iter()
                     .enumerate()
                     .filter(|(leaf, _)| mask.leaf_included(*leaf));
+                file.will_read(
+                    index,
+                    read.clone().map(|(_, chunk)| {
+                        let start = chunk.dictionary_page_offset();
+                        let start = start.unwrap_or(chunk.data_page_offset()) as u64;
+                        start..start.saturating_add(chunk.compressed_size() as u64)
+                    }),
+                );
                 let bytes = read.map(|(_, chunk)| {
                     chunk
                         .uncompressed_size()
@@ -99,14 +112,16 @@ impl ParquetReader {
         if skipped > 0 {
             builder = builder.with_offset(skipped as usize);
         }
-        let reader = builder.build().map_err(|cause| unreadable(&name, cause))?;
-        Ok(ParquetBatches { name, reader, left: rows.end.min(start).saturating_sub(rows.start) })
+        let reader = builder.build().map_err(|cause| unreadable(&name, &file.input, cause))?;
+        let left = rows.end.min(start).saturating_sub(rows.start);
+        Ok(ParquetBatches { name, file: file.input, reader, left })
     }
 }
 
 /// See [`ParquetReader::read`].
 pub struct ParquetBatches {
     name: String,
+    file: Input,
     reader: ParquetRecordBatchReader,
     left: u64,
 }
@@ -122,8 +137,10 @@ impl Iterator for ParquetBatches {
                 self.left = left - rows;
                 Ok(batch.slice(0, rows as usize))
             }
-            Some(Err(cause)) => Err(unreadable(&self.name, cause)),
-            None => Err(unreadable(&self.name, "it has fewer rows than its footer says")),
+            Some(Err(cause)) => Err(unreadable(&self.name, &self.file, cause)),
+            None => {
+                Err(unreadable(&self.name, &self.file, "it has fewer rows than its footer says"))
+            }
         })
     }
 }

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Input;
 
 /// A compressed file format. None of them can be read from the middle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,14 +32,18 @@ impl Codec {
 
     /// The name decides, so that a `.gz` file with a damaged start is never taken for text.
     /// Standard input and rotated logs have no extension, and go by their first bytes.
-    pub fn of_file(name: &Path, file: &File) -> io::Result<Option<Codec>> {
-        let extension = name.extension().unwrap_or_default();
-        if let Some(known) = CODECS.iter().find(|known| extension.eq_ignore_ascii_case(known.2)) {
-            return Ok(Some(known.0));
+    pub fn of_file(name: &Path, file: &Input) -> io::Result<Option<Codec>> {
+        if let Some(known) = Codec::of_name(name) {
+            return Ok(Some(known));
         }
-        let mut start = [0; 10];
-        let read = file.read_at(&mut start, 0)?;
-        Ok(Codec::of_bytes(&start[..read]))
+        let mut start = Vec::with_capacity(10);
+        file.from_offset(0).take(10).read_to_end(&mut start)?;
+        Ok(Codec::of_bytes(&start))
+    }
+
+    pub(crate) fn of_name(name: &Path) -> Option<Codec> {
+        let extension = name.extension()?;
+        CODECS.iter().find(|known| extension.eq_ignore_ascii_case(known.2)).map(|known| known.0)
     }
 
     pub(crate) fn of_bytes(start: &[u8]) -> Option<Codec> {
@@ -55,7 +60,7 @@ impl Codec {
     }
 
     /// Reads all members of a concatenated file.
-    pub fn decoder(self, file: File) -> io::Result<Box<dyn Read>> {
+    pub fn decoder(self, file: Input) -> io::Result<Box<dyn Read>> {
         let file = BufReader::with_capacity(64 << 10, file);
         Ok(match self {
             Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),

@@ -1,17 +1,21 @@
 //! Where do bytes live?
 //!
 //! - In: [`list_inputs`] finds files, and a [`SplitReader`] gives whole lines of a part of one.
+//!   An [`Input`] is any file's bytes. Those of a [`Remote`] one come by a [`Route`].
 //! - Meanwhile: [`Scratch`] is private space that no crash leaves behind for long.
 //! - Out: a [`PartWriter`] writes one file, and an [`Output`] publishes all of them or none.
 
 pub mod cache;
 mod codec;
 mod error;
+mod input;
 mod lines;
 mod listing;
 mod output;
 mod page_cache;
 mod part;
+mod prefetch;
+mod remote;
 pub mod scan;
 mod scratch;
 mod split;
@@ -19,6 +23,7 @@ mod spool;
 
 pub use codec::Codec;
 pub use error::{Error, Result};
+pub use input::{Input, InputCursor};
 pub use lines::{Filled, LineBuffer, count_lines};
 pub use listing::{InputFile, input_names, list_inputs, resolve};
 pub use output::{
@@ -26,6 +31,7 @@ pub use output::{
 };
 pub use page_cache::{leave_behind, write_behind};
 pub use part::PartWriter;
+pub use remote::{Remote, Route, mark_mounted};
 pub use scratch::Scratch;
 pub use split::{Split, SplitReader, plan_splits};
 pub use spool::{peek, spool};

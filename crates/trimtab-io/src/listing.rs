@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::{Codec, Error, Input, Remote, Result, Route};
 
 /// One file of a job's input.
 #[derive(Clone, Debug)]
@@ -18,6 +18,28 @@ pub struct InputFile {
     pub size: Option<u64>,
     /// Where it is once all links are followed.
     pub resolved: Option<PathBuf>,
+    /// `None` for a file of this machine.
+    pub remote: Option<Remote>,
+}
+
+impl InputFile {
+    pub(crate) fn open(&self) -> std::io::Result<Input> {
+        match &self.remote {
+            Some(remote) => remote.open(&self.path, &Route::default()),
+            None => fs::File::open(&self.path).map(Input::from),
+        }
+    }
+
+    /// Whether it is worth more than one split. A file that cannot be opened stays whole, and its
+    /// task reports why. A remote file goes by its name alone, which saves a round trip: if it is
+    /// compressed after all, its first split has all the lines.
+    pub fn may_be_cut(&self) -> bool {
+        let name = Path::new(&self.name);
+        match self.remote {
+            Some(_) => Codec::of_name(name).is_none(),
+            None => matches!(self.open().and_then(|file| Codec::of_file(name, &file)), Ok(None)),
+        }
+    }
 }
 
 /// Follows all links in a path that exists.
@@ -34,7 +56,8 @@ pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
     for input in inputs {
         if input == Path::new("-") {
             let name = "standard input".into();
-            files.push(InputFile { path: input.clone(), name, size: None, resolved: None });
+            let (size, resolved, remote) = Default::default();
+            files.push(InputFile { path: input.clone(), name, size, resolved, remote });
             continue;
         }
         match fs::metadata(input) {
@@ -114,6 +137,7 @@ fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<(
             path: resolved.clone().unwrap_or_else(|| path.into()),
             size: resolved.is_some().then_some(metadata.len()),
             resolved,
+            remote: None,
         });
         return Ok(());
     }
@@ -141,7 +165,7 @@ fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<(
         } else if entry.file_type().is_file() {
             let size = Some(entry.metadata().map_err(unreadable)?.len());
             let (name, resolved) = (entry.path().display().to_string(), Some(resolved));
-            files.push(InputFile { path: entry.into_path(), name, size, resolved });
+            files.push(InputFile { path: entry.into_path(), name, size, resolved, remote: None });
         } else {
             return Err(Error::NotAFile(entry.into_path()));
         }

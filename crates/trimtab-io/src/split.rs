@@ -5,12 +5,17 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Codec, Error, Filled, InputFile, LineBuffer, Result, count_lines};
+use crate::{
+    Codec, Error, Filled, Input, InputFile, LineBuffer, Remote, Result, Route, count_lines,
+};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// No more of a remote file is fetched only to number a line in a message.
+const MOST_COUNTED: u64 = 256 << 20;
 
 /// The lines of a file that start within a range of its bytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,30 +24,62 @@ pub struct Split {
     name: String,
     bytes: Range<u64>,
     file_size: u64,
+    remote: Option<Arc<Remote>>,
+    #[serde(skip)]
+    route: Option<Route>,
 }
 
 /// Cuts spooled inputs into at most `tasks` consecutive lists of splits.
 pub fn plan_splits(files: &[InputFile], tasks: usize) -> Vec<Vec<Split>> {
     let sizes: Vec<u64> = files.iter().map(|file| file.size.unwrap_or(0)).collect();
-    // A file that cannot be opened stays whole, and its task reports why.
-    let is_plain = |index: usize| {
-        let InputFile { path, name, .. } = &files[index];
-        matches!(File::open(path).and_then(|file| Codec::of_file(name.as_ref(), &file)), Ok(None))
-    };
-    let split = |trimtab_plan::FilePiece { file, bytes }| Split {
-        path: files[file].path.clone().into(),
-        name: files[file].name.clone(),
-        bytes,
-        file_size: sizes[file],
-    };
-    let tasks = trimtab_plan::cut_files(&sizes, tasks, is_plain);
+    let split = |trimtab_plan::FilePiece { file, bytes }| Split::of(&files[file], bytes);
+    let tasks = trimtab_plan::cut_files(&sizes, tasks, |index| files[index].may_be_cut());
     tasks.into_iter().map(|pieces| pieces.into_iter().map(split).collect()).collect()
 }
 
 impl Split {
+    /// Of a spooled file, which is whole unless it [may be cut](InputFile::may_be_cut).
+    pub fn of(file: &InputFile, bytes: Range<u64>) -> Split {
+        Split {
+            path: file.path.clone().into(),
+            name: file.name.clone(),
+            bytes,
+            file_size: file.size.unwrap_or(0),
+            remote: file.remote.clone().map(Arc::new),
+            route: None,
+        }
+    }
+
+    /// The same split, read by this route if it is remote.
+    pub fn by(&self, route: &Route) -> Split {
+        Split { route: Some(route.clone()), ..self.clone() }
+    }
+
+    /// `None` for a file of this machine.
+    pub fn remote(&self) -> Option<&Remote> {
+        self.remote.as_deref()
+    }
+
     /// Opens the whole file.
-    pub fn open(&self) -> Result<File> {
-        File::open(&self.path).map_err(Error::on("read", self.name.as_ref()))
+    pub fn open(&self) -> Result<Input> {
+        self.open_file().map_err(Error::on("read", self.name.as_ref()))
+    }
+
+    fn open_file(&self) -> io::Result<Input> {
+        match &self.remote {
+            Some(remote) => {
+                remote.open(self.path.as_ref(), &self.route.clone().unwrap_or_default())
+            }
+            None => File::open(&self.path).map(Input::from),
+        }
+    }
+
+    /// Whether all of it is known to go to one task. This makes no request of a remote file.
+    pub fn is_indivisible(&self) -> bool {
+        match self.remote {
+            Some(_) => Codec::of_name(self.name.as_ref()).is_some(),
+            None => self.next_line(self.size() / 2).is_none(),
+        }
     }
 
     /// What messages call the file.
@@ -71,14 +108,14 @@ impl Split {
         if into == 0 {
             return Some(0);
         }
-        let file = File::open(&self.path).ok()?;
+        let file = self.open_file().ok()?;
         let None = Codec::of_file(self.name.as_ref(), &file).ok()? else { return None };
         let offset = self.seek_line(&file, self.bytes.start + into).ok()?;
         (offset < self.bytes.end).then(|| offset - self.bytes.start)
     }
 
     /// Moves to the first line that starts at `offset` or later, or else to just past the split.
-    fn seek_line(&self, mut file: &File, offset: u64) -> io::Result<u64> {
+    fn seek_line(&self, mut file: &Input, offset: u64) -> io::Result<u64> {
         let before = file.seek(SeekFrom::Start(offset - 1))?;
         let skipped = BufReader::new(file.take(self.bytes.end + 1 - before)).skip_until(b'\n')?;
         file.seek(SeekFrom::Start(before + skipped as u64))
@@ -108,7 +145,12 @@ impl Split {
 
     fn lines_before(&self) -> io::Result<u64> {
         let Some(before) = self.bytes.start.checked_sub(1) else { return Ok(0) };
-        let mut file = BufReader::with_capacity(256 << 10, File::open(&self.path)?.take(before));
+        if self.remote.is_some() && before > MOST_COUNTED {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let file = self.open_file()?;
+        file.will_read(0..before);
+        let mut file = BufReader::with_capacity(256 << 10, file.take(before));
         // One for the line that holds the last byte before the split.
         let mut lines = 1;
         while let bytes @ [_, ..] = file.fill_buf()? {
@@ -125,7 +167,7 @@ pub struct SplitReader<'a> {
     split: &'a Split,
     buffer: &'a mut LineBuffer,
     /// Shares its position with `stream`.
-    file: File,
+    file: Input,
     stream: Box<dyn Read>,
     codec: Option<Codec>,
     /// For a plain file, where its next line starts.
@@ -139,15 +181,17 @@ impl<'a> SplitReader<'a> {
     /// Opens the split. `buffer` only lends its memory.
     pub fn open(split: &'a Split, buffer: &'a mut LineBuffer) -> Result<SplitReader<'a>> {
         let open = || {
-            let file = File::open(&split.path)?;
-            let (mut codec, mut offset) = (None, 0);
-            match split.bytes.start {
-                0 => codec = Codec::of_file(split.name.as_ref(), &file)?,
-                start => offset = split.seek_line(&file, start)?,
-            }
-            let stream = match codec {
-                Some(codec) => codec.decoder(file.try_clone()?)?,
-                None => Box::new(file.try_clone()?),
+            let (file, Range { start, end }) = (split.open_file()?, split.bytes());
+            file.will_read(start.saturating_sub(1)..end);
+            let codec = match start == 0 || file.is_remote() {
+                true => Codec::of_file(split.name.as_ref(), &file)?,
+                false => None,
+            };
+            let (stream, offset): (Box<dyn Read>, _) = match (codec, start) {
+                (Some(codec), 0) => (codec.decoder(file.clone())?, 0),
+                (Some(_), _) => (Box::new(io::empty()), 0),
+                (None, 0) => (Box::new(file.clone()), 0),
+                (None, _) => (Box::new(file.clone()), split.seek_line(&file, start)?),
             };
             io::Result::Ok((file, stream, codec, offset))
         };
@@ -216,6 +260,9 @@ impl<'a> SplitReader<'a> {
                     return Err(Error::Shrunk(self.split.name.clone()));
                 }
                 (Ok(Filled::End), _) => return Ok(false),
+                (Err(cause), _) if self.file.failure().is_some() => {
+                    return Err(Error::on("read", self.split.name.as_ref())(cause));
+                }
                 (Err(cause), Some(codec)) if cause.raw_os_error().is_none() => {
                     return Err(Error::Damaged { place: place(), codec, cause });
                 }
@@ -226,7 +273,7 @@ impl<'a> SplitReader<'a> {
 
     fn is_shrunk(&self) -> bool {
         let size = self.split.file_size;
-        self.offset <= size && self.file.metadata().is_ok_and(|now| now.len() < size)
+        self.offset <= size && self.file.size().is_ok_and(|now| now < size)
     }
 }
 
@@ -263,7 +310,8 @@ mod tests {
     }
 
     fn split(file: &tempfile::NamedTempFile, bytes: Range<u64>, file_size: u64) -> Split {
-        Split { path: file.path().into(), name: "in".into(), bytes, file_size }
+        let (path, name) = (file.path().into(), "in".into());
+        Split { path, name, bytes, file_size, remote: None, route: None }
     }
 
     #[test]

@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 
-use crate::{Codec, Error, InputFile, Result, count_lines};
+use crate::{Codec, Error, Input, InputFile, Result, count_lines};
 
 const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 const BLOCK: usize = 256 << 10;
@@ -46,10 +46,10 @@ impl Pipe {
 }
 
 /// A file with at least the first `bytes` of `input`, or all of it. A pipe loses nothing by this.
-pub fn peek(input: &InputFile, bytes: u64) -> Result<File> {
+pub fn peek(input: &InputFile, bytes: u64) -> Result<Input> {
     let unreadable = Error::on::<io::Error>("read", Path::new(&input.name));
     if input.size.is_some() {
-        return File::open(&input.path).map_err(unreadable);
+        return input.open().map_err(unreadable);
     }
     let copy = || {
         let mut pipe = Pipe::take(&input.path)?;
@@ -66,7 +66,7 @@ pub fn peek(input: &InputFile, bytes: u64) -> Result<File> {
         start.rewind()?;
         pipe.start = Some(start.try_clone()?);
         PEEKED.lock().unwrap_or_else(PoisonError::into_inner).insert(input.path.clone(), pipe);
-        io::Result::Ok(start)
+        io::Result::Ok(start.into())
     };
     copy().map_err(|error| match error.kind() {
         // There is no job to cancel yet, so a signal such as Ctrl-C has to end the wait.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use trimtab_io::{PartWriter, Split};
+use trimtab_io::{PartWriter, Route, Split};
 use trimtab_plan::{AttemptId, Histogram, KeyRange, TaskId};
 use trimtab_shuffle::{Run, RunFile, Workspace};
 
@@ -16,8 +16,9 @@ use crate::frontier::{Claims, CutPoint, Frontier};
 use crate::job::BuiltJob;
 use crate::meter::{KeyTimes, Meter};
 use crate::plan::{Destination, RunTask, StageInput};
+use crate::report::Reads;
 use crate::work::{NextCut, Shuffle, Work, open_splits};
-use crate::{Error, Result, counters, panics};
+use crate::{Error, Result, counters, panics, remote};
 
 /// An attempt as data. With its job's [`crate::job::JobSpec`], any process can run it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +26,8 @@ pub(crate) struct Assignment {
     pub attempt: AttemptId,
     pub task: TaskId,
     pub slot: usize,
+    /// The name of the node that runs it.
+    pub node: Arc<str>,
     pub work: Work,
     /// The output of each stage that it reads, in input order.
     pub map_outputs: Vec<Vec<MapOutput>>,
@@ -91,6 +94,8 @@ pub(crate) struct Tally {
     /// The end of what its programs wrote to standard error.
     pub stderr: String,
     pub key_times: KeyTimes,
+    /// If it had remote input.
+    pub reads: Option<Reads>,
     /// Each file for malformed rows, and the staged file with the attempt's share of it, if any.
     pub set_aside: Vec<(OsString, Option<OsString>)>,
 }
@@ -142,6 +147,8 @@ pub(crate) struct Attempt<'a> {
     frontier: &'a Frontier,
     meter: Option<RefCell<Meter>>,
     local: OnceCell<LocalShuffle>,
+    /// If some of its splits are remote: the way to them, and all its splits by that way.
+    routed: OnceCell<(Route, Arc<[Split]>)>,
 }
 
 /// A shuffle that an attempt has written for itself. Its range is still its files, so it reads all
@@ -161,14 +168,15 @@ impl<'a> Attempt<'a> {
         workspace: Workspace,
         frontier: &'a Frontier,
     ) -> Attempt<'a> {
-        let (tally, read_to, local) = Default::default();
+        let (tally, read_to, local, routed) = Default::default();
         let meter = job.spec.options.count_keys.then(RefCell::default);
-        Attempt { workspace, tally, read_to, job, assignment, runs, frontier, meter, local }
+        Attempt { workspace, tally, read_to, job, assignment, runs, frontier, meter, local, routed }
     }
 
     /// Runs it to the end. `keep` takes the runs that it wrote.
     pub fn run(self, keep: impl FnOnce(Vec<Run>) -> MapOutput) -> Report {
         let result = counters::counting(&self.job.counter_names, &self.tally, || {
+            self.find_route()?;
             panics::catch(|| (self.job.plan.stages[self.assignment.task.stage.0].run)(&self))
         });
         let units = self.frontier.close();
@@ -176,8 +184,27 @@ impl<'a> Attempt<'a> {
         let mut tally = self.tally.into_inner();
         (tally.units, tally.bytes_spilled) = (units, self.workspace.spilled_bytes());
         tally.key_times = self.meter.map(|meter| meter.into_inner().finish()).unwrap_or_default();
-
+        tally.reads = self.routed.get().map(|(route, _)| Reads {
+            node: self.assignment.node.to_string(),
+            tasks: 1,
+            local_tasks: 0,
+            cached_bytes: route.cached_bytes(),
+            source_bytes: route.source_bytes(),
+        });
         Ok(Success { output: keep(runs), histogram, tally })
+    }
+
+    fn find_route(&self) -> Result<()> {
+        if let Work::Splits(splits) = &self.assignment.work
+            && splits.iter().any(|split| split.remote().is_some())
+        {
+            let (options, budget) = (&self.job.spec.options.remote, self.workspace.budget);
+            let cache = self.job.caches.of(&self.assignment.node, options, budget)?;
+            let route = Route::new(cache, remote::ahead(budget));
+            let splits = splits.iter().map(|split| split.by(&route)).collect();
+            self.routed.get_or_init(|| (route, splits));
+        }
+        Ok(())
     }
 
     /// Names the input that it has read so far.
@@ -198,6 +225,7 @@ impl<'a> Attempt<'a> {
         let Work::Splits(splits) = &self.assignment.work else {
             unreachable!("a stage that reads files is planned as splits")
         };
+        let splits = self.routed.get().map_or(splits, |(_, routed)| routed);
         (splits, open_splits(splits, next_cut, self.frontier, &self.workspace))
     }
 

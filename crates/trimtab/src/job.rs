@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::compute::Function;
+use crate::remote::Caches;
 use crate::{
     BStr, Counter, Dataset, Error, JobOptions, Plan, Result, SampledPlan, Text, UserResult, panics,
 };
@@ -51,6 +52,7 @@ pub(crate) struct BuiltJob {
     pub spec: JobSpec,
     pub plan: Plan,
     pub counter_names: Vec<String>,
+    pub caches: Caches,
 }
 
 impl Jobs {
@@ -87,7 +89,8 @@ impl Jobs {
             plan.check_placement(placement)?;
         }
         spec.side_data = job.side_data.into_inner();
-        Ok(BuiltJob { spec, plan, counter_names: job.counter_names.into_inner() })
+        let counter_names = job.counter_names.into_inner();
+        Ok(BuiltJob { spec, plan, counter_names, caches: Caches::default() })
     }
 }
 

@@ -36,6 +36,7 @@ mod options;
 mod panics;
 mod plan;
 mod program;
+mod remote;
 pub mod report;
 #[cfg(feature = "formats")]
 pub mod rows;
@@ -59,6 +60,7 @@ pub use job::{Job, Jobs};
 pub use options::{Balance, EngineOptions, ExecutorKind, JobOptions};
 pub use panics::abort_task;
 pub use plan::Plan;
+pub use remote::RemoteOptions;
 pub use report::Report;
 pub use text::{Columns, Contract, GroupedText, Text, TextGrouping, fields, parse, words};
 pub use trimtab_io::Codec;

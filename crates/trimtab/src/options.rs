@@ -8,7 +8,7 @@ use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 use trimtab_plan::weighted::Weights;
 use trimtab_shuffle::Budget;
 
-use crate::{Codec, CostModel, Error, Result};
+use crate::{Codec, CostModel, Error, RemoteOptions, Result};
 
 const MOST_WORKERS: usize = 4096;
 
@@ -138,7 +138,7 @@ pub struct JobOptions {
 
     /// What local and remote tasks weigh when they are placed on nodes, such as remote-mapper=300
     /// [default: local-mapper, remote-mapper, local-reducer and remote-reducer 100,
-    /// prefer-local-reducer-threshold 200]
+    /// prefer-local-reducer-threshold 200; with --cache, remote-mapper 400]
     #[arg(
         long,
         value_name = "WEIGHTS",
@@ -155,6 +155,10 @@ pub struct JobOptions {
     /// Among the jobs of one engine, a higher priority gets free slots first.
     #[arg(skip)]
     pub priority: i32,
+
+    /// See [`RemoteOptions`].
+    #[command(flatten)]
+    pub remote: RemoteOptions,
 }
 
 impl Default for JobOptions {
@@ -175,11 +179,12 @@ impl Default for JobOptions {
             placement: Weights::default(),
             reads_per_server: None,
             priority: 0,
+            remote: RemoteOptions::default(),
         }
     }
 }
 
-fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
+pub(crate) fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
     bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("expected a size such as 512M or 4G")
 }

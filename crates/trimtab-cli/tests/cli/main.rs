@@ -1,6 +1,7 @@
 //! The `trimtab` command as its users meet it: the real binary, started by a shell.
 
 mod balancing;
+mod cache;
 mod columns;
 mod contracts;
 mod faults;

@@ -1,11 +1,10 @@
 //! Opens each file of an input for the columns that were settled on.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use arrow_schema::{FieldRef, SchemaRef};
-use trimtab_io::Split;
+use trimtab_io::{Input, Split};
 
 use super::csv::{CsvParser, read_header};
 use super::jsonl::JsonParser;
@@ -51,7 +50,7 @@ impl Source {
 
     pub(crate) fn open_file(
         &self,
-        file: File,
+        file: Input,
         name: &str,
         range: (Range<u64>, u64),
         limits: Limits,
@@ -85,7 +84,7 @@ impl Source {
 
     fn open_body(
         &self,
-        file: File,
+        file: Input,
         name: &str,
         fields: Vec<FieldRef>,
         range: (Range<u64>, u64),
@@ -126,6 +125,7 @@ impl Source {
             return ParquetSplit::new(file, name, &picks, fields.collect(), range, limits.block)
                 .map(Body::Parquet);
         }
+        file.will_read(range.0.start.saturating_sub(1)..range.0.end);
         let (mut window, (bytes, size)) = (Window::open(file, name, options, limits)?, range);
         if format == Format::Jsonl {
             let is_key = |name: &&str| options.whole_object.as_deref() != Some(name);

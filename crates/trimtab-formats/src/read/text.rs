@@ -142,7 +142,10 @@ impl TextReader {
         self.rows.starts.clear();
         let left = self.end(until).saturating_sub(self.window.offset);
         let (until, mut is_last) = (left.min(self.window.batch_bytes() as u64) as usize, false);
-        if until == 0 {
+        // Lines that could not be counted would give a malformed row a wrong number.
+        if let Some(cause) = self.window.file.failure() {
+            return Err(self.window.unreadable(cause));
+        } else if until == 0 {
             return Ok(None);
         }
         loop {
@@ -172,7 +175,7 @@ impl TextReader {
 
     fn check_size(&self) -> Result<()> {
         let is_short = self.window.is_plain && self.window.offset < self.file_size;
-        if is_short && self.window.file.metadata().is_ok_and(|now| now.len() < self.file_size) {
+        if is_short && self.window.file.size().is_ok_and(|now| now < self.file_size) {
             return Err(trimtab_io::Error::Shrunk(self.window.name.clone()).into());
         }
         Ok(())

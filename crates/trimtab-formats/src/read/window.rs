@@ -1,12 +1,10 @@
 //! The unread text of a file, decompressed and in UTF-8.
 
-use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use trimtab_io::{Codec, count_lines};
+use trimtab_io::{Codec, Input, count_lines};
 
 use super::Limits;
 use crate::{Error, ReadOptions, Result};
@@ -17,7 +15,7 @@ const HEAD: usize = 64 << 10;
 pub(super) struct Window {
     pub name: String,
     /// Shares its position with `stream`.
-    pub file: File,
+    pub file: Input,
     stream: Box<dyn Read>,
     codec: Option<Codec>,
     /// Whether the text is the file's own bytes, so that it can be read from the middle.
@@ -46,10 +44,10 @@ pub(super) fn encoding(options: &ReadOptions) -> Result<Option<&'static Encoding
 
 impl Window {
     /// Opens a file at its head, past a byte order mark and the lines to skip.
-    pub fn open(file: File, name: &str, options: &ReadOptions, limits: Limits) -> Result<Window> {
+    pub fn open(file: Input, name: &str, options: &ReadOptions, limits: Limits) -> Result<Window> {
         let open = || {
             let codec = Codec::of_file(name.as_ref(), &file)?;
-            let copy = file.try_clone()?;
+            let copy = file.clone();
             io::Result::Ok(match codec {
                 Some(codec) => (Some(codec), codec.decoder(copy)?),
                 None => (None, Box::new(copy) as Box<dyn Read>),
@@ -190,6 +188,9 @@ impl Window {
     }
 
     pub fn unreadable(&self, cause: io::Error) -> Error {
+        if self.file.failure().is_some() {
+            return trimtab_io::Error::on("read", self.name.as_ref())(cause).into();
+        }
         let place = self.place(self.lines + count_lines(self.unread()));
         Error::Io(match self.codec {
             Some(codec) if cause.raw_os_error().is_none() => {
@@ -201,7 +202,7 @@ impl Window {
 
     /// Goes on from another place of a plain file.
     pub fn seek(&mut self, offset: u64) -> Result<()> {
-        self.file.seek(SeekFrom::Start(offset)).map_err(|cause| self.unreadable(cause))?;
+        (&self.file).seek(SeekFrom::Start(offset)).map_err(|cause| self.unreadable(cause))?;
         (self.start, self.filled, self.is_over) = (0, 0, false);
         (self.offset, self.origin, self.lines) = (offset, offset, 0);
         self.lines_before_origin.take();
@@ -214,8 +215,9 @@ impl Window {
     pub fn line_number(&self, lines: u64) -> u64 {
         let count = || {
             let (mut block, mut offset, mut lines) = (vec![0; 256 << 10], 0, 0);
-            while let Ok(read @ 1..) = self.file.read_at(&mut block, offset)
-                && offset < self.origin
+            let file = self.file.stream(0..self.origin, 1);
+            while offset < self.origin
+                && let Ok(read @ 1..) = file.read_at(&mut block, offset)
             {
                 lines += count_lines(&block[..read.min((self.origin - offset) as usize)]);
                 offset += read as u64;

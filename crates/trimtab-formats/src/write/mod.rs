@@ -230,7 +230,8 @@ impl Target {
         let source = Source::new(Vec::new(), options, &settled)?;
         let file = File::open(path).map_err(trimtab_io::Error::on("read", path))?;
         let limits = Limits { block: 256 << 10, longest_row: 1 << 30 };
-        let mut reader = source.open_file(file, "a part of the output", (0..0, 0), limits)?;
+        let mut reader =
+            source.open_file(file.into(), "a part of the output", (0..0, 0), limits)?;
         while let Some(batch) = reader.next_batch(u64::MAX, &mut |_| {})? {
             write(batch.rows)?;
         }

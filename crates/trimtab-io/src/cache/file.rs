@@ -4,6 +4,8 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::disk::Lookup;
 use super::{Block, BlockCache, BlockId, ContentId, Promise, RemoteFile, Version};
 
@@ -77,7 +79,19 @@ impl CachedFile {
         Ok(length as usize)
     }
 
-    fn block_bytes(&self) -> u64 {
+    /// Every block that holds some of these bytes, which lie within the file.
+    pub(crate) fn whole_blocks(&self, bytes: Range<u64>) -> io::Result<Vec<Bytes>> {
+        let wanted = bytes.start / self.block_bytes()..bytes.end.div_ceil(self.block_bytes());
+        let mut blocks = Vec::new();
+        while let rest = (wanted.start + blocks.len() as u64..wanted.end)
+            && !rest.is_empty()
+        {
+            blocks.extend(self.blocks(rest)?.into_iter().map(Bytes::from_owner));
+        }
+        Ok(blocks)
+    }
+
+    pub(crate) fn block_bytes(&self) -> u64 {
         self.cache.0.groups.block_bytes()
     }
 

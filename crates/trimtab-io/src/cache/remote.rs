@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -22,6 +24,13 @@ pub trait RemoteFile: Send + Sync {
     ///
     /// Must fail, preferably with [`FileChanged`], unless every byte belongs to `version`.
     fn read_at(&self, version: &Version, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// The same bytes in pieces of any sizes, which spares a source that has them so a copy.
+    fn read_pieces(&self, version: &Version, bytes: Range<u64>) -> io::Result<Vec<Bytes>> {
+        let mut buffer = vec![0; (bytes.end - bytes.start) as usize];
+        self.read_at(version, bytes.start, &mut buffer)?;
+        Ok(vec![buffer.into()])
+    }
 }
 
 /// One state of a file.

@@ -59,13 +59,14 @@ impl Sampler<'_> {
             )
         };
         let [mapping, reading] = [0, 1].map(|step| AttemptId(2 * index as u64 + step));
-        let (slot, map_outputs, sample_keys, chopped_keys, staging) = Default::default();
+        let (slot, node, map_outputs, sample_keys, chopped_keys, staging) = Default::default();
         let (task, work) =
             (TaskId { job: JobId(0), stage: StageId(0), index }, Work::Splits(splits.into()));
         let assignment = Assignment {
             attempt: mapping,
             task,
             slot,
+            node,
             work,
             map_outputs,
             sample_keys,

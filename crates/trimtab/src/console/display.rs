@@ -51,6 +51,10 @@ pub fn summary(summary: &Summary) -> String {
         text += &format!(" to {} ({})", output.display(), counted(summary.parts as u64, "part"));
     }
     text += &format!(" in {:.2} s", summary.elapsed.as_secs_f64());
+    if !summary.report.reads.is_empty() {
+        let nodes = counted(summary.report.reads.len() as u64, "node");
+        text += &format!("\n  remote input on {nodes}: {}", summary.report.total_reads());
+    }
     if summary.spilled_bytes > 0 {
         text += &format!("\n  spilled {} to scratch", DecimalBytes(summary.spilled_bytes));
     }

@@ -307,7 +307,9 @@ impl Coordinator {
         match job {
             Job::Calls(job) => self.executor.call(seat, id, job.call(task)),
             Job::Shuffle(job) => {
-                let assignment = job.assign(id, task, self.roster.worker(seat.node, seat.slot));
+                let node = (seat.node, self.roster.name(seat.node));
+                let assignment =
+                    job.assign(id, task, node, self.roster.worker(seat.node, seat.slot));
                 self.executor.start(seat, &job.job.built, assignment, self.settings);
             }
         }

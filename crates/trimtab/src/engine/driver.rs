@@ -8,14 +8,16 @@ use std::sync::{Arc, mpsc};
 use std::time::{Instant, SystemTime};
 
 use trimtab_io::{
-    InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs, resolve,
-    spool,
+    InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs,
+    mark_mounted, resolve, spool,
 };
 use trimtab_plan::JobId;
 use trimtab_shuffle::Budget;
 
+use super::Nodes;
 use super::coordinator::Message;
 use super::handle::Status;
+use super::locality::Homes;
 use super::stages::Prepared;
 use super::tasks::cut_files;
 use crate::job::BuiltJob;
@@ -26,6 +28,7 @@ pub(super) struct Driver {
     pub id: JobId,
     pub job: Arc<BuiltJob>,
     pub budget: Budget,
+    pub nodes: Arc<Nodes>,
     pub scratch: PathBuf,
     pub status: Arc<Status>,
     pub messages: mpsc::Sender<Message>,
@@ -41,6 +44,12 @@ impl Driver {
         };
         let listed = plan.stages.iter().map(|stage| list(&stage.input));
         let mut inputs = listed.collect::<trimtab_io::Result<Vec<_>>>()?;
+        // A table's partitions have homes of their own.
+        for (files, _) in
+            inputs.iter_mut().zip(&plan.stages).filter(|(_, s)| s.partitions.is_none())
+        {
+            mark_mounted(files, &options.remote.mounts)?;
+        }
         let output = match plan.destination.place() {
             Destination::Folder(path) => Some(self.stage_output(path, &inputs)?),
             _ => None,
@@ -90,6 +99,11 @@ impl Driver {
                 }
             },
         }
+        if options.remote.cache.is_some() && summary.report.reads.is_empty() {
+            let why =
+                "--cache had no effect, since no input is remote; --remote marks a slow mount";
+            summary.warnings.push(why.into());
+        }
         summary.input_files = inputs.iter().flatten().count();
         summary.input_bytes = inputs.iter().flatten().filter_map(|input| input.size).sum();
         summary.parts = parts.len();
@@ -115,8 +129,10 @@ impl Driver {
         staging: &Path,
         started: Instant,
     ) -> Result<(Vec<PathBuf>, Summary)> {
+        let has_remote = inputs.iter().flatten().any(|file| file.remote.is_some());
+        let homes = if has_remote { Homes::of(&self.job, &self.nodes)? } else { None };
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
-            cut_files(stage, files, self.budget.slots())
+            cut_files(stage, files, self.budget.slots(), homes.as_ref())
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect();

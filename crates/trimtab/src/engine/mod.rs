@@ -9,6 +9,7 @@ mod driver;
 mod failed;
 mod handle;
 mod history;
+mod locality;
 mod nodes;
 mod stage;
 mod stages;
@@ -109,13 +110,14 @@ impl Engine {
         &self,
         name: &str,
         arguments: impl IntoIterator<Item = impl Into<OsString>>,
-        options: JobOptions,
+        mut options: JobOptions,
     ) -> Result<JobHandle> {
+        options.remote.settle()?;
         options.placement.validate().map_err(|error| Error::Usage(error.to_string()))?;
         let (priority, scratch) = (options.priority, self.scratch.path().into());
         let job = self.jobs.build(JobSpec::new(name, arguments, options))?.into();
         self.launch(priority, move |Submission { id, status, nodes, messages }| {
-            Driver { id, job, budget: nodes.budget, scratch, status, messages }.run()
+            Driver { id, job, budget: nodes.budget, nodes, scratch, status, messages }.run()
         })
     }
 

@@ -1,6 +1,8 @@
 //! What the coordinator knows of one stage: its tasks' ranges, and their accepted output.
 
-use trimtab_plan::{AttemptId, Histogram};
+use std::collections::HashSet;
+
+use trimtab_plan::{AttemptId, Histogram, NodeId};
 
 use super::history::History;
 use crate::attempt::{MapOutput, Tally};
@@ -25,6 +27,10 @@ pub(super) struct Stage {
     /// The same by their ranges, in which a tail follows the task that it was cut from.
     pub order: Vec<usize>,
     pub steals: usize,
+    /// For each planned map task, the nodes on which it is local.
+    pub near: Vec<Vec<NodeId>>,
+    /// The attempts that ran on one of those.
+    pub local_attempts: HashSet<AttemptId>,
     /// The keys that its sampled plan chops.
     pub planned_chops: Vec<Vec<u8>>,
     /// Of the shuffle that it writes.
@@ -64,7 +70,7 @@ impl Stage {
             Work::Keys { .. } => &[],
         });
         let largest = splits.max_by_key(|split| split.size())?;
-        largest.next_line(largest.size() / 2).is_none().then(|| largest.size())
+        largest.is_indivisible().then(|| largest.size())
     }
 
     /// The keys that lie in more than one task, ascending.

@@ -1,16 +1,18 @@
 //! What the coordinator knows of one job: each stage's tasks, and what came of them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use trimtab_io::Split;
 use trimtab_plan::scheduler::{JobShape, TaskShape};
-use trimtab_plan::{AttemptId, CostModel, Histogram, StageId, TaskId};
+use trimtab_plan::weighted::Weights;
+use trimtab_plan::{AttemptId, CostModel, Histogram, NodeId, StageId, TaskId};
 
 use super::handle::Status;
 use super::history::Keys;
+use super::locality::MapTask;
 use super::stage::Stage;
 use super::tasks::{Tasks, map_tasks, reduce_tasks};
 use crate::attempt::{Assignment, Success, path_of};
@@ -18,11 +20,13 @@ use crate::executor::Digest;
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
 use crate::plan::{ShuffleInput, StageInput};
-use crate::report::StageReport;
+use crate::report::{Reads, StageReport};
 use crate::{Error, Progress, Report, Result, Summary};
 
 /// How many of the heaviest keys `--check-contract` tries, and how many others.
 const SAMPLE_KEYS: usize = 6;
+/// What a map task weighs away from its cache, unless the job has weights of its own.
+const UNCACHED_MAPPER: u32 = 400;
 
 /// The last stage's files in order and the job's counts, and the report even of a failure.
 pub(crate) type StagesResult = (Result<(Vec<PathBuf>, Summary)>, Report);
@@ -32,7 +36,7 @@ pub(crate) struct Prepared {
     pub built: Arc<BuiltJob>,
     pub status: Arc<Status>,
     /// The tasks of each stage that reads files.
-    pub splits: Vec<Vec<Vec<Split>>>,
+    pub splits: Vec<Vec<MapTask>>,
     /// The cost model of each stage.
     pub costs: Vec<CostModel>,
     pub staging: PathBuf,
@@ -88,7 +92,11 @@ impl RunningJob {
             retries: options.retries,
             may_speculate: options.speculate,
             is_calls: false,
-            weights: options.placement,
+            weights: match options.remote.cache.is_some() && options.placement == Weights::default()
+            {
+                true => Weights { remote_mapper: UNCACHED_MAPPER, ..options.placement },
+                false => options.placement,
+            },
             reads_per_server: options.reads_per_server,
         }
     }
@@ -98,11 +106,11 @@ impl RunningJob {
         self.stages.iter_mut().for_each(Stage::renew_histogram);
         let options = &self.job.built.spec.options;
         let Tasks { tasks, units, may_steal } = match &self.job.built.plan.stages[stage.0].input {
-            StageInput::Files { .. } => map_tasks(
-                &self.job.built.plan.stages[stage.0],
-                std::mem::take(&mut self.job.splits[stage.0]),
-                options,
-            ),
+            StageInput::Files { .. } => {
+                let tasks = std::mem::take(&mut self.job.splits[stage.0]);
+                self.stages[stage.0].near = tasks.iter().map(|task| task.near.clone()).collect();
+                map_tasks(&self.job.built.plan.stages[stage.0], tasks, options)
+            }
             StageInput::Shuffle(from, input) => {
                 let sides = <[StageId; 2]>::try_from(&from[..]).ok();
                 let join = sides.map(|sides| sides.map(|side| &self.stages[side.0].histogram));
@@ -132,8 +140,18 @@ impl RunningJob {
         (tasks, may_steal)
     }
 
-    pub fn assign(&mut self, attempt: AttemptId, task: TaskId, slot: usize) -> Assignment {
+    pub fn assign(
+        &mut self,
+        attempt: AttemptId,
+        task: TaskId,
+        (id, node): (NodeId, Arc<str>),
+        slot: usize,
+    ) -> Assignment {
         let now = self.now();
+        let stage = &mut self.stages[task.stage.0];
+        if stage.near.get(stage.history.roots[task.index]).is_some_and(|near| near.contains(&id)) {
+            stage.local_attempts.insert(attempt);
+        }
         self.workers = self.workers.max(slot + 1);
         self.stages[task.stage.0].history.start(attempt, task.index, slot, now);
         let inputs = self.job.built.plan.stages[task.stage.0].input.stages();
@@ -148,7 +166,17 @@ impl RunningJob {
             if checks { self.histogram(&inputs).sample_keys(SAMPLE_KEYS) } else { Vec::new() };
         let work = self.stages[task.stage.0].tasks[task.index].work.clone();
         let staging = self.job.staging.clone().into();
-        Assignment { attempt, task, slot, work, map_outputs, sample_keys, chopped_keys, staging }
+        Assignment {
+            attempt,
+            task,
+            slot,
+            node,
+            work,
+            map_outputs,
+            sample_keys,
+            chopped_keys,
+            staging,
+        }
     }
 
     /// Shrinks a task, for its retries too, and makes a new one of its tail.
@@ -311,7 +339,22 @@ impl RunningJob {
                 ..stage.history.report(kind, input.may_chop, Some(keys), self.workers, now)
             }
         });
-        Report::new(self.job.job_id.clone(), now, self.workers, stages.collect())
+        let report = Report::new(self.job.job_id.clone(), now, self.workers, stages.collect());
+        Report { reads: self.reads(), ..report }
+    }
+
+    fn reads(&self) -> Vec<Reads> {
+        let mut nodes = BTreeMap::new();
+        for stage in &self.stages {
+            for (attempt, _, tally) in stage.accepted() {
+                let Some(reads) = &tally.reads else { continue };
+                let new = || Reads { node: reads.node.clone(), ..Reads::default() };
+                let sum = nodes.entry(&reads.node).or_insert_with(new);
+                sum.add(reads);
+                sum.local_tasks += u64::from(stage.local_attempts.contains(attempt));
+            }
+        }
+        nodes.into_values().collect()
     }
 
     pub fn fail(self) {

@@ -1,14 +1,13 @@
 //! Cuts a stage into its first tasks.
 
-use std::sync::Arc;
-
-use trimtab_io::{InputFile, Split, plan_splits};
+use trimtab_io::{InputFile, plan_splits};
 use trimtab_plan::affinity::AffinityKey;
 use trimtab_plan::scheduler::{Target, TaskShape, Weight};
 use trimtab_plan::weighted::Holder;
 use trimtab_plan::{CostModel, Cutting, Histogram, JOIN_GRAIN, Share};
 use trimtab_shuffle::Layout;
 
+use super::locality::{self, Homes, MapTask};
 use crate::plan::{Ranging, ShuffleInput, Stage, StageInput};
 use crate::work::{Work, units};
 use crate::{Balance, JobOptions};
@@ -30,15 +29,21 @@ pub(super) struct Tasks {
     pub may_steal: bool,
 }
 
-/// The splits of each of a stage's first tasks.
-pub(super) fn cut_files(stage: &Stage, files: &[InputFile], slots: usize) -> Vec<Vec<Split>> {
+/// The first tasks of a stage that reads files.
+pub(super) fn cut_files(
+    stage: &Stage,
+    files: &[InputFile],
+    slots: usize,
+    homes: Option<&Homes>,
+) -> Vec<MapTask> {
     let Some(count) = stage.partitions.map(|count| count as usize) else {
         let has_programs = matches!(stage.input, StageInput::Files { has_programs: true, .. });
-        return plan_splits(files, map_task_count(files, slots, has_programs));
+        return locality::cut(files, map_task_count(files, slots, has_programs), homes);
     };
     let whole = |file| plan_splits(std::slice::from_ref(file), 1).concat();
     (0..count)
-        .map(|first| files.iter().skip(first).step_by(count).flat_map(whole).collect())
+        .map(|first| files.iter().skip(first).step_by(count).flat_map(whole).collect::<Vec<_>>())
+        .map(MapTask::from)
         .collect()
 }
 
@@ -54,26 +59,20 @@ fn map_task_count(files: &[InputFile], slots: usize, has_programs: bool) -> usiz
     worth.max(files.len() as u64).clamp(1, most) as usize
 }
 
-/// The places that hold a map task's input, and the outside server that it is read from.
-/// A file of this machine has neither.
-fn locate(_: &[Split]) -> (Vec<Holder>, Option<Arc<str>>) {
-    (Vec::new(), None)
-}
-
-pub(super) fn map_tasks(stage: &Stage, mut splits: Vec<Vec<Split>>, options: &JobOptions) -> Tasks {
+pub(super) fn map_tasks(stage: &Stage, mut tasks: Vec<MapTask>, options: &JobOptions) -> Tasks {
     // An empty input still gives an output with a part.
-    splits.resize(splits.len().max(1), Vec::new());
-    let task = |(index, splits): (u32, Vec<Split>)| {
+    tasks.resize(tasks.len().max(1), MapTask::default());
+    let task = |(index, MapTask { splits, near }): (u32, MapTask)| {
         let weight = Weight { indivisible: 0, total: splits.iter().map(units).sum() };
-        let (holders, server) = locate(&splits);
+        let server = splits.first().and_then(|split| Some(split.remote()?.server.clone()));
         let target = match stage.partitions {
             Some(_) => Target::Home(AffinityKey::of_partition(index)),
-            None if holders.is_empty() => Target::Anywhere,
-            None => Target::Near(holders),
+            None if near.is_empty() => Target::Anywhere,
+            None => Target::Near(near.into_iter().map(Holder::node).collect()),
         };
         (Work::Splits(splits.into()), TaskShape { target, server, ..weight.into() })
     };
-    let tasks: Vec<_> = (0..).zip(splits).map(task).collect();
+    let tasks: Vec<_> = (0..).zip(tasks).map(task).collect();
     let units = tasks.iter().map(|(_, task)| task.weight.total).sum();
     Tasks {
         tasks,

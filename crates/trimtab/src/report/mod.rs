@@ -2,6 +2,7 @@
 
 mod advice;
 mod page;
+mod reads;
 mod terminal;
 mod workload;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_io::REPORT_FOLDER;
 
 use crate::{CostModel, Error, Result};
+pub use reads::Reads;
 
 /// Raised only when a reader of the old version would misread the new.
 const VERSION: u32 = 1;
@@ -34,6 +36,9 @@ pub struct Report {
     pub workers: usize,
     /// Those that were started.
     pub stages: Vec<StageReport>,
+    /// What each node read of remote input, by name.
+    #[serde(default)]
+    pub reads: Vec<Reads>,
     /// What to change.
     pub advice: Vec<String>,
 }
@@ -139,7 +144,7 @@ impl Report {
         stages: Vec<StageReport>,
     ) -> Report {
         let advice = advice::of(&stages, workers, seconds);
-        Report { version: VERSION, job_id, failure: None, seconds, workers, stages, advice }
+        Report { version: VERSION, job_id, seconds, workers, stages, advice, ..Report::default() }
     }
 
     /// Reads the report of a job's output folder, or the one that a failed job left in `folder`.

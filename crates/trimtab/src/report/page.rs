@@ -26,6 +26,10 @@ impl<'a> Page<'a> {
         time(*seconds.borrow())
     }
 
+    fn size(&self, bytes: impl std::borrow::Borrow<u64>) -> DecimalBytes {
+        DecimalBytes(*bytes.borrow())
+    }
+
     fn floor(&self) -> f64 {
         self.report.stages.iter().map(|stage| stage.floor_seconds).sum()
     }

@@ -56,6 +56,12 @@ impl fmt::Display for Report {
                 .iter()
                 .try_for_each(|cost| writeln!(out, "  measured cost: --cost {cost}"))?;
         }
+        if !self.reads.is_empty() {
+            writeln!(out, "\nRemote input: {}", self.total_reads())?;
+        }
+        for reads in &self.reads {
+            writeln!(out, "  node {}: {reads}", inert(&reads.node))?;
+        }
         writeln!(out, "\nWorkers over time (digits are stages, + is stolen work, x was not used)")?;
         for worker in 0..self.workers.min(MOST_ROWS) {
             writeln!(out, "{worker:>4} |{}|", self.timeline(worker))?;

@@ -14,25 +14,26 @@
 //! more than `LONGEST_QUOTED` bytes without an odd run is outside too, or else the reader of the
 //! row that holds it fails the job.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+
+use trimtab_io::Input;
 
 use super::scan::{Dialect, LONGEST_QUOTED};
 
 /// Whether `offset`, which follows a line break, is within quotes. A row starts at `floor`.
-fn is_quoted(file: &File, dialect: Dialect, floor: u64, offset: u64) -> io::Result<bool> {
+fn is_quoted(file: &Input, dialect: Dialect, floor: u64, offset: u64) -> io::Result<bool> {
     let (mut is_turned, mut run, mut last_turn) = (false, 0, offset);
     let (mut block, mut end) = (Vec::new(), offset);
+    let (least, most) = if file.is_remote() { (64 << 10, 4 << 20) } else { (1 << 10, 256 << 10) };
     while end > floor {
         if run == 0 && last_turn - end > LONGEST_QUOTED as u64 {
             break;
         }
-        let size = (2 * block.len()).clamp(1 << 10, 256 << 10).min((end - floor) as usize);
+        let size = (2 * block.len()).clamp(least, most).min((end - floor) as usize);
         end -= size as u64;
         block.resize(size, 0);
-        file.read_exact_at(&mut block, end)?;
+        file.stream(end..end + size as u64, 1).read_exact_at(&mut block, end)?;
         let mut rest = &block[..];
         loop {
             if run == 0 {
@@ -56,7 +57,7 @@ fn is_quoted(file: &File, dialect: Dialect, floor: u64, offset: u64) -> io::Resu
 /// Where the first row starts from `lines.start` on, which follows a line break. If none starts
 /// before `lines.end`, the answer is not before that either.
 pub(in crate::read) fn first_row(
-    mut file: &File,
+    mut file: &Input,
     dialect: Dialect,
     floor: u64,
     lines: Range<u64>,
