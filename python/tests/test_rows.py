@@ -151,3 +151,70 @@ def test_frames_in_and_out():
     assert trimtab.from_items([]).to_arrow().num_rows == 0
     fine = pandas.DataFrame({"at": [pandas.Timestamp(1)], "kind": pandas.Categorical(["x"])})
     assert trimtab.from_arrow(fine).collect() == [{"at": pandas.Timestamp(1), "kind": "x"}]
+
+
+def test_rows_that_are_only_moved_keep_their_files_types():
+    berlin = pyarrow.timestamp("us", "Europe/Berlin")
+    table = pyarrow.table(
+        {
+            "k": pyarrow.array([1, 2], pyarrow.int32()),
+            "at": pyarrow.array([0, None], berlin),
+            "money": pyarrow.array([Decimal("1.50"), None], pyarrow.decimal128(12, 2)),
+            "large": pyarrow.array([2**64 - 1, 1], pyarrow.uint64()),
+            "small": pyarrow.array([0.1, 1], pyarrow.float32()),
+            "none": pyarrow.array([None, None], pyarrow.string()),
+            "map": pyarrow.array([[(1, 2)], []], pyarrow.map_(pyarrow.int32(), pyarrow.int64())),
+            "list": [[1], [1, 2]],
+        }
+    )
+    rows = trimtab.from_arrow(table)
+    stored = rows.to_arrow()
+    assert stored.to_pylist() == table.to_pylist()
+    for moved in (rows.sort("k"), rows.filter(bool), rows.persist().sort(0)):
+        assert moved.to_arrow() == stored
+    assert rows.filter(lambda _: False).to_arrow() == stored.slice(0, 0)
+    for groups in (rows.group_by("k").persist(), rows.group_by(lambda row: row["k"])):
+        same = groups.reduce(lambda _, frame: frame.schema.types, frame="arrow")
+        assert same.collect() == 2 * stored.schema.types
+    lists = rows.group_by("k", "list", sorted=True).reduce(lambda _, f: f, frame="arrow")
+    assert lists.collect() == [{"list": [1]}, {"list": [1, 2]}]
+
+
+def test_json_lines_keep_their_values_types_and_their_folders_columns():
+    records = [{"d": "x", "v": 1, "w": 2.5}, {"d": "y", "v": 2, "w": 0.5}]
+    trimtab.from_items(records).write_jsonl("out", partition_by="d")
+    assert trimtab.read_jsonl("out").collect() == records
+    assert trimtab.read("out").to_arrow().to_pylist() == records
+    Path("in.jsonl").write_text('{"a": 1}\n{"b": 2}\n')
+    by_a = trimtab.read_jsonl("in.jsonl").group_by("a", sorted=True)
+    assert by_a.reduce(lambda key, values: (key, len(values))).collect() == [(1, 1), (None, 1)]
+    objects = [{"a": {"x": 1}}, {"a": {"y": 2}}]
+    trimtab.from_items(objects).write_jsonl("typed", types={"a": dict})
+    assert trimtab.read_jsonl("typed").collect() == objects
+
+
+def test_an_empty_result_has_its_columns():
+    nothing = trimtab.from_items([1]).filter(lambda _: False)
+    nothing.write_parquet("out", columns=["a", "b"])
+    assert duckdb.sql("SELECT a, b FROM 'out/*.parquet'").fetchall() == []
+
+
+def test_the_current_folders_name_is_no_pattern_and_a_row_is_set_aside_once(monkeypatch):
+    Path("d[1]").mkdir()
+    monkeypatch.chdir("d[1]")
+    Path("in.csv").write_text("a\n1\nx\n")
+    rows = trimtab.read_csv("*.csv", types={"a": int}, malformed="bad")
+    assert rows.group_by("a", "a").join(rows.group_by(0, 0)).collect() == [(1, 1, 1)]
+    assert len(Path("bad").read_text().splitlines()) == 1
+
+
+def test_a_frames_index_is_a_column_unless_it_is_row_numbers():
+    frame = pandas.DataFrame({"s": ["a", None]})
+    assert trimtab.from_arrow(frame.iloc[[1, 0]]).collect() == [{"s": None}, {"s": "a"}]
+    named = trimtab.from_arrow(frame.set_axis(["min", "max"])).collect()
+    assert named == [{"index": "min", "s": "a"}, {"index": "max", "s": None}]
+    back = trimtab.from_items([0]).group_by().reduce(lambda *_: frame, frame="arrow")
+    assert back.collect() == [{"s": "a"}, {"s": None}]
+    assert trimtab.from_arrow(polars.DataFrame({"n": [None]})).collect() == [{"n": None}]
+    with pytest.raises(trimtab.Error, match="two columns"):
+        trimtab.from_arrow(pyarrow.table([[1], [2]], ["a", "a"]))

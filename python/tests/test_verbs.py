@@ -3,6 +3,7 @@
 import operator
 import random
 from collections import defaultdict
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -57,10 +58,23 @@ def test_a_reducer_yields_or_returns():
     assert grouped.reduce(lambda key, values: (key, values)).collect() == [("a", [1, 2])]
 
 
-def test_sums_are_pythons():
-    pairs = [("big", 2**62)] * 5 + [("mixed", 1), ("mixed", 0.5), ("text", "a"), ("text", "b")]
+def test_sums_are_exact_and_refuse_text():
+    long = Decimal("1" * 20 + "." + "1" * 18)
+    pairs = [("big", 2**62)] * 5 + [("mixed", 1), ("mixed", 0.5), ("long", long), ("long", long)]
     found = dict(trimtab.from_items(pairs).group_pairs().sum().collect())
-    assert found == {"big": 5 * 2**62, "mixed": 1.5, "text": "ab"}
+    assert found == {"big": 5 * 2**62, "mixed": 1.5, "long": Decimal(str(long).replace("1", "2"))}
+    for count in (1, 2):
+        text = trimtab.from_items([("a", "1")] * count).group_pairs()
+        assert text.combine(operator.add).collect() == [("a", "1" * count)]
+        with pytest.raises(trimtab.Error, match='key "a": sum.* got a str.*types='):
+            text.sum().collect()
+
+
+def test_groups_that_are_counted_and_reduced_are_the_same_groups():
+    groups = trimtab.from_items(range(1000)).group_by(lambda _: random.randrange(2))
+    lengths = groups.reduce(lambda key, values: (key, len(values)))
+    both = groups.count().group_pairs().join(lengths.group_pairs()).collect()
+    assert len(both) == 2 and all(count == length for _, count, length in both)
 
 
 def test_a_combiner_is_safe_from_a_mapper_that_reuses_its_value():

@@ -65,14 +65,60 @@ def test_a_notebook_runs_jobs_shows_reports_and_quotes_its_cells():
     assert "# the cell's line" in contents["error"]["evalue"]
 
 
-def test_workers_are_reused_and_follow_the_callers_surroundings(configure, monkeypatch):
+def test_workers_are_reused_until_the_environment_changes(configure, monkeypatch):
     configure(workers=1)
     look = trimtab.from_items([0]).map(lambda _: (os.getpid(), os.getcwd(), os.getenv("COLOUR")))
     [(worker, _, _)] = look.collect()
     Path("inner").mkdir()
     monkeypatch.chdir("inner")
+    assert look.collect() == [(worker, os.getcwd(), None)]
     monkeypatch.setenv("COLOUR", "red")
-    assert look.collect() == [(worker, os.getcwd(), "red")]
+    [(other, _, colour)] = look.collect()
+    assert (other != worker, colour) == (True, "red")
+
+
+def test_the_scripts_definitions_stay_its_own(python):
+    source = """
+        import collections, enum, functools, threading, trimtab
+        from concurrent.futures import ProcessPoolExecutor
+        trimtab.configure(workers=1)
+        RATE = 1
+        class Index:
+            stale = True
+            def __init__(self): self.counts = collections.defaultdict(lambda: 0)
+            def rate(self): return RATE
+        class Unrelated:
+            lock = threading.Lock()
+        class Kind(enum.Enum):
+            A = 1
+        def double(n): return 2 * n
+        def in_pool(n):
+            with ProcessPoolExecutor(1) as pool:
+                return pool.submit(double, n).result()
+        one, side = trimtab.from_items([3]), trimtab.SideData([Index()])
+        assert type(one.map(lambda _: Index()).collect()[0]) is Index
+        RATE = 2
+        del Index.stale
+        look = lambda _: (side.get()[0].rate(), Index().rate(), hasattr(Index, "stale"))
+        print(Index().rate(), one.map(look).collect(), one.map(in_pool).collect())
+        print(trimtab.from_items([double, Kind.A]).persist().collect() == [double, Kind.A])
+        print(trimtab.compute([trimtab.Task(lambda f: f(), functools.partial(double, 4))]).result())
+    """
+    assert python(source) == "2 [(2, 2, False)] [6]\nTrue\n[8]\n"
+
+
+def test_a_script_may_end_while_its_split_is_running(python):
+    source = """
+        import threading, time, trimtab
+        started = threading.Event()
+        def endless(_):
+            while True:
+                started.set()
+                time.sleep(0.01)
+        trimtab.compute(endless)
+        print(started.wait())
+    """
+    assert python(source) == "True\n"
 
 
 def test_an_edited_module_is_not_run_stale(python):

@@ -15,7 +15,7 @@ from ._dataset import Dataset
 from ._errors import Cancelled, Error, UsageError
 from ._grouped import Grouped
 from ._job import Job, JobState, Report, Result, TaskState
-from ._native import Values
+from ._native import Values, __version__
 from ._read import (
     from_arrow,
     from_items,
@@ -52,6 +52,7 @@ __all__ = [
     "TaskState",
     "UsageError",
     "Values",
+    "__version__",
     "compute",
     "configure",
     "current_task",

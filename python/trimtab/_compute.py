@@ -1,11 +1,14 @@
 """Compute jobs: tasks that call your functions on nodes of your choice, and one reduce."""
 
+import pickle
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar, overload
 
 from . import _session, _shipping
+from ._errors import Cancelled
 from ._graph import Step
-from ._job import Job
+from ._job import TICK, Job
 
 T = TypeVar("T")
 
@@ -44,7 +47,8 @@ class Task:
     Args:
         function: A function, or a name such as `"math:sqrt"` that a worker can import.
         node: The name of the node to run on, or several names of which any will do.
-        key: Runs it on the node of this key, which is the same for equal keys.
+        key: Runs it on the node of this key, which is the same for equal keys. For a table's
+            key, give `partition=table.partition_of(key).number` instead.
         partition: Runs it on the node of this partition of any table.
         every_node: Makes one such task for each node.
         priority: Added to its job's. Higher goes first, among the tasks of all jobs.
@@ -70,6 +74,8 @@ class Task:
         if key is not _NO_KEY:
             targets.append(("key", key))
         if partition is not None:
+            if not 0 <= partition < 2**32:
+                raise ValueError(f"there is no partition {partition}")
             targets.append(("partition", partition))
         if every_node:
             targets.append(("every_node", None))
@@ -115,8 +121,10 @@ def compute(
         priority: A job with a higher one gets free workers first.
         retries: How often a failed task is tried again. A call may have side effects.
     """
-    session = _session.current()
-    file = _session.TemporaryFile("functions")
+    from ._pickling import dump_value, noting_needs
+
+    session, file = _session.current(), _session.TemporaryFile("functions")
+    step = Step("compute", {}, owns=file)
     given = split if callable(split) else list(split)
 
     def describe(nodes: list[tuple[str, int]]) -> list[tuple[Any, ...]]:
@@ -126,12 +134,15 @@ def compute(
         # Each function is pickled once for the job, and loaded once by a worker.
         functions = {id(task._function): task._function for task in tasks}
         numbers = {identity: number for number, identity in enumerate(functions)}
-        classes = _shipping.script_classes()
+        with noting_needs() as needs:
+            calls = [(numbers[id(task._function)], dump_value(task._arguments)) for task in tasks]
+        payload, step.needs = _shipping.dump_functions(
+            list(functions.values()), session.folder, needs
+        )
         with open(file.path, "wb") as out:
-            out.write(_shipping.dump_functions(list(functions.values()), session.folder, classes))
+            out.write(payload)
         return [
-            ((file.path, numbers[id(task._function)], task._arguments), *task._settings)
-            for task in tasks
+            ((file.path, *call), *task._settings) for call, task in zip(calls, tasks, strict=True)
         ]
 
     def finish(results: list[tuple[str, Any]]) -> Any:
@@ -139,17 +150,48 @@ def compute(
             return [value for _, value in results]
         return reduce([TaskResult(index, *result) for index, result in enumerate(results)])
 
-    native = session.engine.compute(describe, finish, priority, retries)
-    return Job(native, session, lambda result: result, [Step("compute", {}, owns=file)])
+    session.ready_workers()
+    native = session.engine.compute(_abandonable(describe), _abandonable(finish), priority, retries)
+    return Job(native, session, lambda result: result, [step])
+
+
+def _abandonable(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """The engine's thread must be out of Python when the interpreter ends, whatever the user's code
+    is doing then. So that code gets a daemon thread."""
+
+    def call(argument: Any) -> T:
+        ending: list[Any] = []
+
+        def run() -> None:
+            try:
+                ending.extend([function(argument), None])
+            except BaseException as error:
+                ending.extend([None, error])
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        while not ending:
+            if _session.is_ending.is_set():
+                raise Cancelled("the interpreter is ending")
+            thread.join(TICK)
+        if ending[1] is not None:
+            raise ending[1]
+        result: T = ending[0]
+        return result
+
+    return call
 
 
 _loaded: tuple[str, Sequence[Any]] = ("", ())
 _context: tuple[int, str, int] | None = None
 
 
-def run_task(call: tuple[str, int, tuple[Any, ...]], context: tuple[int, str, int]) -> Any:
-    global _context
-    _, number, arguments = call
+def run_task(call: tuple[str, int, bytes], context: tuple[int, str, int]) -> Any:
+    global _context, _loaded
+    path, number, arguments = call
+    if _loaded[0] != path or _loaded[1] is not _shipping.latest:
+        with open(path, "rb") as file:
+            _loaded = (path, _shipping.load_functions(file.read()))
     function = _loaded[1][number]
     if isinstance(function, str):
         import pkgutil
@@ -157,17 +199,9 @@ def run_task(call: tuple[str, int, tuple[Any, ...]], context: tuple[int, str, in
         function = pkgutil.resolve_name(function)
     _context = context
     try:
-        return function(*arguments)
+        return function(*pickle.loads(arguments))
     finally:
         _context = None
-
-
-def load_job(path: str) -> None:
-    """Comes before a task's arguments are unpickled, which may need the job's classes."""
-    global _loaded
-    if _loaded[0] != path or _loaded[1] is not _shipping.latest:
-        with open(path, "rb") as file:
-            _loaded = (path, _shipping.load_functions(file.read()))
 
 
 def current_task() -> TaskContext:

@@ -169,6 +169,8 @@ class Dataset(Generic[T]):
         if format != "lines":
             types, columns = options.pop("types", None), options.pop("columns", None)
             columns = _types.names(columns or types) if columns or types else None
+            if columns and len(set(columns)) < len(columns):
+                raise TypeError(f"two of the columns {columns} have one name")
             if types and set(types) != set(columns or ()):
                 raise TypeError("types= must name each of the columns, and no others")
             write = {

@@ -29,13 +29,18 @@ class Cancelled(Error):
 for _class in (Error, UsageError, Cancelled):
     _class.__module__ = "trimtab"
 
-FLAG = re.compile(r"(?<![\w\"-])--([a-z]+(?:-[a-z]+)*)(?: <[A-Z]+>)?")
+FLAG = re.compile(r"(?<![\w\"/-])--([a-z]+(?:-[a-z]+)*)(?: <[A-Z]+>)?(?![\w/-]|\.\w)")
+KEYWORDS = {"no-quotes": 'quoting="none"', "no-header": "header=False", "null": "nulls="}
 
 
 def as_keywords(message: str) -> str:
     """The engine names an option by its flag. A user's own words are left alone."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        return KEYWORDS.get(flag[1], flag[1].replace("-", "_") + "=")
+
     ours, marker, theirs = message.partition("\nTraceback (most recent call last)")
-    return FLAG.sub(lambda flag: flag[1].replace("-", "_") + "=", ours) + marker + theirs
+    return FLAG.sub(keyword, ours) + marker + theirs
 
 
 def exception(message: str, is_usage: bool, is_cancelled: bool) -> Error:
@@ -47,6 +52,8 @@ def describe(error: BaseException) -> str:
     """Formats an exception in a worker, and leaves it where `find_cause` looks."""
     import traceback
 
+    from ._pickling import dump_value
+
     trace = error.__traceback__
     while trace and trace.tb_next and trace.tb_frame.f_code.co_filename.startswith(PACKAGE):
         trace = trace.tb_next
@@ -56,7 +63,7 @@ def describe(error: BaseException) -> str:
     text = text.encode(errors="backslashreplace").decode()
     if _shipping.folder:
         try:
-            pickled = pickle.dumps((text, _shipping.dump_value(error)))
+            pickled = pickle.dumps((text, dump_value(error)))
             with open(os.path.join(_shipping.folder, f"error-{os.urandom(8).hex()}"), "wb") as file:
                 file.write(pickled)
         except Exception:

@@ -7,7 +7,6 @@ as its size calls for. The system frees a lock however its holder dies.
 import contextlib
 import fcntl
 import os
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -50,10 +49,9 @@ def admitted(folder: str, wanted: int, parts: int) -> Iterator[None]:
 
 
 def _rows(made: Any) -> Iterator[Any]:
-    if (pandas := sys.modules.get("pandas")) and isinstance(made, pandas.DataFrame):
-        has_named_index = any(name is not None for name in made.index.names)
-        yield from (made.reset_index() if has_named_index else made).to_dict("records")
-    elif hasattr(made, "__arrow_c_stream__") and hasattr(made, "to_pylist"):
+    if hasattr(made, "__arrow_c_stream__") and hasattr(made, "iloc") and made.ndim == 2:
+        made = _types.as_arrow(made)
+    if hasattr(made, "__arrow_c_stream__") and hasattr(made, "to_pylist"):
         yield from made.to_pylist()
     elif hasattr(made, "__arrow_c_stream__") and hasattr(made, "to_dicts"):
         yield from made.to_dicts()
@@ -68,7 +66,7 @@ class FrameReducer:
         self,
         function: Callable[[Any, Any], Any],
         kind: _types.Frame,
-        columns: list[str] | None,
+        columns: str | list[str] | None,
         room: tuple[int, int],
         has_one_result: bool,
     ) -> None:
@@ -78,7 +76,8 @@ class FrameReducer:
         self.token = os.urandom(8).hex()
 
     def _reduce(self, key: Any, values: _native.Values[Any]) -> Any:
-        made = self.function(key, _types.frame(values._rows(self.columns), self.kind))
+        rows = values._rows(_types.names(self.columns) or None, isinstance(self.columns, str))
+        made = self.function(key, _types.frame(rows, self.kind))
         if self.has_one_result or made is None:
             return made
         # All of it now: a retry must not repeat records, and later steps are not admitted.

@@ -28,8 +28,8 @@ class Step:
         self.op, self.details, self.inputs = op, details, inputs
         #: Keeps the files that it reads from being removed.
         self.owns = owns
-        #: The script's classes that its stored records may be instances of.
-        self.classes: Sequence[type] = ()
+        #: The script's classes and functions that its stored records may name.
+        self.needs: dict[int, Any] = {}
         #: What to call its file in a message.
         self.label: tuple[str, str] | None = None
 
@@ -56,6 +56,16 @@ def path(given: StrPath) -> str:
     if not name:
         raise UsageError("a path is empty")
     return name if name == "-" else os.path.join(os.getcwd(), name)
+
+
+def pattern(given: StrPath) -> str:
+    """Like `path`, for an input: the current folder's name is never a pattern."""
+    whole, name = path(given), os.fspath(given)
+    if whole != os.path.join(os.getcwd(), name) or os.path.exists(whole):
+        return whole
+    import glob
+
+    return os.path.join(glob.escape(os.getcwd()), name) if glob.has_magic(name) else whole
 
 
 class Graph:

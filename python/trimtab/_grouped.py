@@ -40,9 +40,9 @@ class Grouped(Generic[K, V]):
         parts = step.details.get("source", {}).get("parts", {})
         value = parts.get("value")
         value = value if isinstance(value, dict) else {}
-        columns = [value["column"]] if "column" in value else value.get("columns")
-        #: What a frame calls the members of a value.
-        self._columns: list[str] | None = columns and list(map(str, columns))
+        names = [str(one) for one in value.get("columns", ())] or None
+        #: What a frame calls a value that is one column, or the members of one that is several.
+        self._columns = str(value["column"]) if "column" in value else names
 
     def __repr__(self) -> str:
         return "<trimtab.Grouped>"
@@ -108,21 +108,19 @@ class Grouped(Generic[K, V]):
         `function` must be associative. It need not be commutative, and it may change and return
         its first argument.
         """
-        details = {"function": None if function is operator.add else Function(function)}
-        return _dataset.Dataset(Step("combine", details, self._step))
+        fold = "add" if function is operator.add else {"function": Function(function)}
+        return self._combine(fold)
+
+    def _combine(self, fold: Any) -> Dataset[Any]:
+        return _dataset.Dataset(Step("combine", {"fold": fold}, self._step))
 
     def sum(self) -> Dataset[tuple[K, V]]:
-        """`combine` with `+`. Numbers are added without calling Python."""
-        return self.combine(operator.add)
+        """Adds each key's values without calling Python. Decimals are exact; text is refused."""
+        return self._combine("sum")
 
     def count(self) -> Dataset[tuple[K, int]]:
         """Each key with the number of its values."""
-        step = self._step
-        if parts := step.details.get("source", {}).get("parts"):
-            ones = {"source": {"parts": {**parts, "value": "one"}}, "order_by": None}
-            counted: Grouped[K, int] = Grouped(Step("group", step.details | ones, *step.inputs))
-            return counted.sum()
-        return self.reduce(lambda _, values: len(values), merge=operator.add)
+        return self._combine("count")
 
     @overload
     def join(

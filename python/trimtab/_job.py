@@ -74,8 +74,8 @@ class Report:
 class Result:
     """How a job went. Only attempts whose output was used count."""
 
-    def __init__(self, outcome: _native.Outcome) -> None:
-        self._outcome = outcome
+    def __init__(self, outcome: _native.Outcome, sent: dict[int, Any]) -> None:
+        self._outcome, self._sent = outcome, sent
         figures = outcome.figures
         #: From submission until the output was published.
         self.seconds: float = figures[0]
@@ -223,23 +223,26 @@ def submit(last: Step, sink: Any, finish: Callable[[Result], T], options: Option
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     session, graph = _session.current(), Graph(last, sink)
-    classes = [one for step in graph.steps for one in step.classes]
-    functions = _shipping.dump_functions(graph.functions, session.folder, classes)
+    needs = {key: one for step in graph.steps for key, one in step.needs.items()}
+    functions, sent = _shipping.dump_functions(graph.functions, session.folder, needs)
+    session.ready_workers()
     flags = _session.flags({**options, "priority": None})
     native = session.engine.submit(graph.json, functions, flags, options.get("priority", 0))
 
     def finish_with_warnings(outcome: _native.Outcome) -> T:
         for warning in outcome.warnings:
             warnings.warn(as_keywords(warning), stacklevel=2)
-        return finish(Result(outcome))
+        return finish(Result(outcome, sent))
 
     return Job(native, session, finish_with_warnings, graph.steps)
 
 
 def persist(last: Step, op: str, options: Options) -> tuple[Step, Result]:
     """Runs a step now, and returns one that reads what was kept."""
-    job = submit(last, "persist", lambda result: result, options)
+    columns = _session.TemporaryFile("columns")
+    job = submit(last, {"persist": {"columns": columns.path}}, lambda result: result, options)
     result = job.result()
-    kept = Step(op, {"path": str(result._outcome.persisted)}, owns=(result, job._session))
-    kept.classes = _shipping.script_classes()
+    details = {"path": str(result._outcome.persisted), "columns": columns.path}
+    kept = Step(op, details, owns=(result, columns))
+    kept.needs = result._sent
     return kept, result

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
-from . import _graph, _native, _session, _shipping, _types
+from . import _graph, _native, _session, _types
 from ._dataset import Dataset
 from ._graph import Column, Step
 from ._session import StrPath
@@ -38,7 +38,7 @@ class ReadOptions(TypedDict, total=False):
 
 def _paths(inputs: Inputs) -> list[str]:
     several = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return [_graph.path(one) for one in several]
+    return [_graph.pattern(one) for one in several]
 
 
 def read_lines(inputs: Inputs) -> Dataset[str]:
@@ -95,10 +95,15 @@ def read_parquet(inputs: Inputs, **options: Unpack[ReadOptions]) -> Dataset[Row]
 
 def from_items(items: Iterable[T]) -> Dataset[T]:
     """A copy of any picklable records."""
+    from ._pickling import noting_needs
+
+    if hasattr(items, "__arrow_c_stream__"):
+        raise TypeError("from_items would take a frame's columns as the records; use from_arrow")
     file = _session.TemporaryFile("items")
-    _native.save_items(items, file.path)
+    with noting_needs() as needs:
+        _native.save_items(items, file.path)
     step = Step("items", {"path": file.path}, owns=file)
-    step.classes, step.label = _shipping.script_classes(), (f"{file.path}, line", "item")
+    step.needs, step.label = needs, (f"{file.path}, line", "item")
     return Dataset(step)
 
 
@@ -107,7 +112,7 @@ def from_arrow(frame: Any) -> Dataset[Row]:
     if not hasattr(frame, "__arrow_c_stream__"):
         raise TypeError(f"a {type(frame).__name__} does not give an Arrow stream")
     file = _session.TemporaryFile("frame")
-    _native.save_frame(frame, file.path)
+    _native.save_frame(_types.as_arrow(frame), file.path)
     rows = read_parquet(file.path)
     rows._step.owns, rows._step.label = file, (file.path, "the frame")
     return rows

@@ -11,6 +11,16 @@ from . import _native, _shipping
 
 StrPath = str | os.PathLike[str]
 
+THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
 
 def flags(options: Mapping[str, object]) -> list[str]:
     """Keyword arguments as the command line would have them."""
@@ -38,12 +48,20 @@ class Session:
         self.resources = resources
         self.engine = _native.Engine(resources)
         self.folder = str(self.engine.folder)
-        threads = max(1, len(os.sched_getaffinity(0)) // self.engine.workers)
-        limits = {name: os.environ.get(name, str(threads)) for name in _shipping.THREAD_LIMITS}
-        seed = os.environ.get("PYTHONHASHSEED", "")
-        environment = limits | {"PYTHONHASHSEED": seed if seed.isdigit() else "0"}
-        _native.set_worker_command(worker_command(), list(environment.items()))
         _open.add(self)
+
+    def ready_workers(self) -> None:
+        """Has the workers replaced if what they imported could differ now."""
+        global _surroundings
+        threads = max(1, len(os.sched_getaffinity(0)) // self.engine.workers)
+        settings = {name: os.environ.get(name, str(threads)) for name in THREAD_LIMITS}
+        seed = os.environ.get("PYTHONHASHSEED", "")
+        settings["PYTHONHASHSEED"] = seed if seed.isdigit() else "0"
+        now = (dict(os.environ), list(map(os.path.abspath, sys.path)), settings)
+        with _lock:
+            if _shipping.take_edits(self.folder) or now != _surroundings:
+                _surroundings = now
+                _native.set_worker_command(worker_command(), list(settings.items()))
 
     def new_path(self, kind: str) -> str:
         return os.path.join(self.folder, f"{kind}-{os.urandom(8).hex()}")
@@ -67,6 +85,9 @@ class TemporaryFile:
 
 _lock = threading.Lock()
 _current: Session | None = None
+_surroundings: object = None
+#: Set when the interpreter is about to end.
+is_ending = threading.Event()
 _open: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
@@ -106,6 +127,7 @@ def current() -> Session:
 
 @atexit.register
 def _close() -> None:
+    is_ending.set()
     for session in list(_open):
         session.engine.close()
 

@@ -1,6 +1,8 @@
 """What a job's functions share: sums over the job, and objects that each worker has once."""
 
+import functools
 import os
+import pickle
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -60,17 +62,19 @@ class SideData(PerWorker[T]):
     """
 
     def __init__(self, value: T) -> None:
+        from ._pickling import dump_value, noting_needs
+
         self._file = _session.TemporaryFile("side-data")
-        path = self._file.path
-        with open(path, "wb") as file:
-            file.write(_shipping.dump_with_classes(value))
-
-        def load() -> Any:
-            with open(path, "rb") as file:
-                return _shipping.load_with_classes(file.read())
-
-        super().__init__(load)
+        with open(self._file.path, "wb") as file, noting_needs() as needs:
+            file.write(dump_value(value))
+        self._needs = list(needs.values())
+        super().__init__(functools.partial(_load, self._file.path))
         _shipping.made[self._token] = value
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_make": self._make, "_token": self._token}
+        return {name: one for name, one in vars(self).items() if name != "_file"}
+
+
+def _load(path: str) -> Any:
+    with open(path, "rb") as file:
+        return pickle.load(file)

@@ -36,8 +36,8 @@ class Partition(NamedTuple):
         self, columns: str | Sequence[str] | None = None, frame: _types.Frame = "arrow"
     ) -> Any:
         """All its rows as a frame, here and without a job. It fails if the file has changed."""
-        rows = _native.PartitionRows(self.entry, _types.names(columns or self.columns))
-        return _types.frame(cast(_native.Batches, rows), frame)
+        rows = _native.read_partition(self.entry, _types.names(columns or self.columns))
+        return _types.frame(rows, frame)
 
 
 class Table(Dataset[Row]):

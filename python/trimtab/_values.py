@@ -33,6 +33,16 @@ def simplify(value: Any, is_key: bool) -> Any:
     return value
 
 
+def add(total: Any, more: Any) -> Any:
+    """`+`, but a sum of decimals is never rounded."""
+    decimal = sys.modules.get("decimal")
+    if decimal and isinstance(total, decimal.Decimal) | isinstance(more, decimal.Decimal):
+        with decimal.localcontext() as context:
+            context.prec = decimal.MAX_PREC
+            return total + more
+    return total + more
+
+
 def with_nanoseconds(kind: str, nanoseconds: int) -> Any:
     """A time that `datetime` would round."""
     unfit = f"a {kind} has nanoseconds, which Python's own types cannot hold"

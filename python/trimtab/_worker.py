@@ -14,5 +14,5 @@ def main() -> None:
     # Records are made and dropped by the million, and hardly ever form cycles.
     gc.freeze()
     gc.set_threshold(50_000, *gc.get_threshold()[1:])
-    _shipping.watch_imports()
+    sys.meta_path.insert(0, _shipping.SourceRecorder)
     _native.serve()

@@ -6,15 +6,13 @@ use trimtab::{BString, Engine, JobHandle, Jobs};
 
 use crate::python::{self, Failure, attached};
 use crate::values::key::{self, Use};
-use crate::values::{Exactness, members, pack, unpack, with_buffers};
+use crate::values::{Exactness, pack, unpack, with_buffers};
 
-const FUNCTION: &str = "python";
+const FUNCTION: &str = "a Python function";
 
 pub fn register(jobs: Jobs) -> Jobs {
     jobs.with_function(FUNCTION, |task: &TaskContext, call: BString| {
         attached(|py| {
-            let functions = members(&call).next().expect("a call starts with its job's file");
-            python::LOAD_JOB.get(py)?.call1((unpack(py, functions)?,))?;
             let context = (task.id().index, task.node(), task.failures());
             packed(&python::RUN_TASK.get(py)?.call1((unpack(py, &call)?, context))?)
         })

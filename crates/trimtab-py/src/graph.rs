@@ -8,9 +8,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use trimtab::{Job, Plan, UserResult};
 
-use crate::arrow::{RowsSink, RowsSource};
+use crate::arrow::{Known, RowsSink, RowsSource};
 use crate::python::Functions;
-use crate::steps::{Grouping, Groups, JoinKind, Records, Reducing, Selector};
+use crate::steps::{Fold, Grouping, Groups, JoinKind, Records, Reducing, Selector};
 use crate::table::{self, TableSink};
 
 /// Steps come after those that they read. The last is what the sink gets.
@@ -38,12 +38,8 @@ enum Op {
     },
     Rows(RowsSource),
     Table(RowsSource),
-    PersistedRecords {
-        path: PathBuf,
-    },
-    PersistedGroups {
-        path: PathBuf,
-    },
+    PersistedRecords(Kept),
+    PersistedGroups(Kept),
     Map {
         function: usize,
     },
@@ -66,7 +62,7 @@ enum Op {
     },
     Reduce(Reducing),
     Combine {
-        function: Option<usize>,
+        fold: Fold,
     },
     Join {
         how: JoinKind,
@@ -77,14 +73,25 @@ enum Op {
 #[serde(rename_all = "snake_case")]
 enum Sink {
     Collect,
-    Persist,
-    Lines { path: PathBuf },
+    /// It leaves what is known of the records in this file.
+    Persist {
+        columns: PathBuf,
+    },
+    Lines {
+        path: PathBuf,
+    },
     Rows(RowsSink),
     Table(TableSink),
 }
 
+#[derive(Deserialize)]
+struct Kept {
+    path: PathBuf,
+    columns: PathBuf,
+}
+
 enum Built {
-    Records(Records),
+    Records(Records, Known),
     Groups(Groups),
 }
 
@@ -99,7 +106,15 @@ struct Builder<'a> {
 /// The job's arguments are the graph as JSON, and the pickled functions.
 pub fn build(job: &Job) -> UserResult<Plan> {
     let [graph, functions] = job.arguments() else { return Err("this is not a Python job".into()) };
-    let Graph { steps, sink } = serde_json::from_slice(graph.as_bytes())?;
+    let Graph { steps, sink } = serde_json::from_slice(graph.as_bytes()).map_err(|error| {
+        // Its place is in JSON that the user has never seen.
+        trimtab::Error::Usage(
+            error
+                .to_string()
+                .rsplit_once(" at line ")
+                .map_or(error.to_string(), |(why, _)| why.into()),
+        )
+    })?;
     let functions = Functions::new(functions.as_bytes().into());
     // A stored record may be an instance of one of the job's classes, so a worker loads those first.
     if crate::engine::is_worker() {
@@ -111,9 +126,9 @@ pub fn build(job: &Job) -> UserResult<Plan> {
     // In order, so that a long chain of shared steps needs no deep recursion.
     for index in (0..steps.len()).filter(|&index| is_shared(&steps, index)) {
         let again: Box<dyn Fn() -> Built> = match builder.step(index)? {
-            Built::Records(records) => {
+            Built::Records(records, known) => {
                 let shared = records.packed().shared();
-                Box::new(move || Built::Records(Records::Packed(shared.read())))
+                Box::new(move || Built::Records(Records::Packed(shared.read()), known.clone()))
             }
             Built::Groups(Groups { grouped, columns }) => {
                 let shared = grouped.shared();
@@ -124,19 +139,25 @@ pub fn build(job: &Job) -> UserResult<Plan> {
         };
         builder.shared.insert(index, again);
     }
-    Ok(match (builder.step(steps.len() - 1)?, sink) {
+    let last = builder.step(steps.len() - 1)?;
+    let (Built::Records(_, known) | Built::Groups(Groups { columns: known, .. })) = &last;
+    if let (Sink::Persist { columns }, false) = (&sink, crate::engine::is_worker()) {
+        std::fs::write(columns, known.to_bytes()?)?;
+    }
+    Ok(match (last, sink) {
         (Built::Groups(groups), _) => groups.grouped.persist(),
-        (Built::Records(records), Sink::Persist) => records.packed().persist(),
-        (Built::Records(records), Sink::Collect) => records.packed().collect(),
-        (Built::Records(records), Sink::Lines { path }) => records.lines().write_lines(path),
-        (Built::Records(records), Sink::Rows(sink)) => sink.write(records)?,
-        (Built::Records(records), Sink::Table(sink)) => sink.write(records)?,
+        (Built::Records(records, _), Sink::Persist { .. }) => records.packed().persist(),
+        (Built::Records(records, _), Sink::Collect) => records.packed().collect(),
+        (Built::Records(records, _), Sink::Lines { path }) => records.lines().write_lines(path),
+        (Built::Records(records, known), Sink::Rows(sink)) => sink.write(records, &known)?,
+        (Built::Records(records, _), Sink::Table(sink)) => sink.write(records)?,
     })
 }
 
 /// Reading a file again is cheaper than keeping it.
 fn is_shared(steps: &[Step], index: usize) -> bool {
     let is_repeatable = match &steps[index].op {
+        Op::Rows(source) if source.sets_rows_aside() => false,
         Op::Lines { paths } | Op::Rows(RowsSource { paths, .. }) => paths.iter().all(|path| {
             path.metadata()
                 .map_or(path.as_os_str() != "-", |found| found.is_file() || found.is_dir())
@@ -152,6 +173,12 @@ fn readers(steps: &[Step], index: usize) -> impl Iterator<Item = &Op> {
     })
 }
 
+/// What a source or a function has just made.
+fn fresh(records: Records) -> (Records, Known) {
+    let known = if let Records::Rows(rows) = &records { rows.known() } else { Known::Nothing };
+    (records, known)
+}
+
 impl Builder<'_> {
     fn step(&self, index: usize) -> UserResult<Built> {
         if let Some(again) = self.shared.get(&index) {
@@ -159,49 +186,72 @@ impl Builder<'_> {
         }
         let (Step { inputs, op }, job) = (&self.steps[index], self.job);
         let function = |number: &usize| self.functions.number(*number);
-        Ok(Built::Records(match op {
-            Op::Lines { paths } => Records::of_lines(job.read_lines(paths)),
-            Op::Items { path } => Records::of_items(job.read_lines([path])),
-            Op::Rows(source) => source.read(job, None)?,
-            Op::Table(source) => table::read(source, job, None)?,
-            Op::PersistedRecords { path } => Records::Packed(job.persisted_records(path)?),
-            Op::PersistedGroups { path } => {
-                let grouped = job.persisted_groups(path)?;
-                return Ok(Built::Groups(Groups { grouped, columns: None }));
+        let known = |kept: &Kept| Known::from_bytes(&job.side_data(&kept.columns)?);
+        let (records, known) = match op {
+            Op::Lines { paths } => fresh(Records::of_lines(job.read_lines(paths))),
+            Op::Items { path } => fresh(Records::of_items(job.read_lines([path]))),
+            Op::Rows(source) => fresh(source.read(job, None)?),
+            Op::Table(source) => fresh(table::read(source, job, None)?),
+            Op::PersistedRecords(kept) => {
+                (Records::Packed(job.persisted_records(&kept.path)?), known(kept)?)
             }
-            Op::Map { function: map } => self.records(inputs[0])?.map(function(map)),
-            Op::FlatMap { function: map } => self.records(inputs[0])?.flat_map(function(map)),
-            Op::Filter { function: keep } => self.records(inputs[0])?.filter(function(keep)),
+            Op::PersistedGroups(kept) => {
+                let grouped = job.persisted_groups(&kept.path)?;
+                return Ok(Built::Groups(Groups { grouped, columns: known(kept)? }));
+            }
+            Op::Map { function: map } => fresh(self.records(inputs[0])?.0.map(function(map))),
+            Op::FlatMap { function: map } => {
+                fresh(self.records(inputs[0])?.0.flat_map(function(map)))
+            }
+            Op::Filter { function: keep } => {
+                let (records, known) = self.records(inputs[0])?;
+                (records.filter(function(keep)), known)
+            }
             Op::Sort { key, reverse } => {
-                self.records(inputs[0])?.sort(key, *reverse, &self.functions)?
+                let (records, known) = self.records(inputs[0])?;
+                (records.sort(known.clone(), key, *reverse, &self.functions)?, known)
             }
             Op::Group { grouping, keyed_by } => {
-                let records = match &self.steps[inputs[0]].op {
-                    Op::Rows(source) if !self.shared.contains_key(&inputs[0]) => {
-                        source.read(job, grouping.columns())?
-                    }
-                    Op::Table(source) => table::read(source, job, grouping.columns())?,
-                    _ => self.records(inputs[0])?,
-                };
-                let readers: Vec<&Op> = readers(self.steps, index).collect();
-                let is_combined = matches!(readers[..], [Op::Combine { .. }]);
-                let groups = grouping.apply(records, is_combined, &self.functions)?;
-                let grouped = groups.grouped.keyed_by(keyed_by);
-                return Ok(Built::Groups(Groups { grouped, ..groups }));
+                return Ok(Built::Groups(self.group(index, grouping, keyed_by)?));
             }
-            Op::Reduce(reducing) => reducing.apply(self.groups(inputs[0])?, &self.functions),
-            Op::Combine { function: with } => {
-                self.groups(inputs[0])?.combine(with.as_ref().map(function))
+            Op::Reduce(reducing) => fresh(reducing.apply(self.groups(inputs[0])?, &self.functions)),
+            // Groups that are only counted need no values.
+            Op::Combine { fold: Fold::Count }
+                if let Op::Group { grouping, keyed_by } = &self.steps[inputs[0]].op
+                    && !self.shared.contains_key(&inputs[0])
+                    && let Some(ones) = grouping.for_counting() =>
+            {
+                fresh(self.group(inputs[0], &ones, keyed_by)?.combine(Fold::Add, &self.functions))
             }
-            Op::Join { how } => self.groups(inputs[0])?.join(self.groups(inputs[1])?, *how),
-        }))
+            Op::Combine { fold } => fresh(self.groups(inputs[0])?.combine(*fold, &self.functions)),
+            Op::Join { how } => fresh(self.groups(inputs[0])?.join(self.groups(inputs[1])?, *how)),
+        };
+        Ok(Built::Records(records, known))
     }
 
-    fn records(&self, index: usize) -> UserResult<Records> {
-        let Built::Records(records) = self.step(index)? else {
+    fn group(&self, index: usize, grouping: &Grouping, keyed_by: &[String]) -> UserResult<Groups> {
+        let (input, job) = (self.steps[index].inputs[0], self.job);
+        let records = match &self.steps[input].op {
+            Op::Rows(source) if !self.shared.contains_key(&input) => {
+                fresh(source.read(job, grouping.columns())?)
+            }
+            Op::Table(source) => fresh(table::read(source, job, grouping.columns())?),
+            _ => self.records(input)?,
+        };
+        let is_combined = match readers(self.steps, index).collect::<Vec<_>>()[..] {
+            [Op::Combine { fold: Fold::Count }] => grouping.for_counting().is_some(),
+            [Op::Combine { .. }] => true,
+            _ => false,
+        };
+        let groups = grouping.apply(records, is_combined, &self.functions)?;
+        Ok(Groups { grouped: groups.grouped.keyed_by(keyed_by), ..groups })
+    }
+
+    fn records(&self, index: usize) -> UserResult<(Records, Known)> {
+        let Built::Records(records, known) = self.step(index)? else {
             return Err("expected a Dataset".into());
         };
-        Ok(records)
+        Ok((records, known))
     }
 
     fn groups(&self, index: usize) -> UserResult<Groups> {

@@ -17,6 +17,10 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    #[expect(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
     use crate::arrow::stream::{Batches, save_frame};
     #[pymodule_export]
     use crate::balancer::{Plan, check_balancer, sample};
@@ -27,5 +31,5 @@ mod _native {
     #[pymodule_export]
     use crate::steps::{Values, save_items};
     #[pymodule_export]
-    use crate::table::{PartitionRows, Table, node_of_partition};
+    use crate::table::{Table, node_of_partition, read_partition};
 }

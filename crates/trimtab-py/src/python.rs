@@ -26,10 +26,10 @@ imports! {
     DECIMAL = "decimal" "Decimal";
     JSON_LOADS = "json" "loads";
     LOADS = "pickle" "loads";
-    DUMPS = "trimtab._shipping" "dump_value";
+    DUMPS = "trimtab._pickling" "dump_value";
     LOAD_FUNCTIONS = "trimtab._shipping" "load_functions";
     EXCEPTION = "trimtab._errors" "exception";
-    LOAD_JOB = "trimtab._compute" "load_job";
+    ADD = "trimtab._values" "add";
     RUN_TASK = "trimtab._compute" "run_task";
     DESCRIBE = "trimtab._errors" "describe";
     SIMPLIFY = "trimtab._values" "simplify";

@@ -3,14 +3,11 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
 use serde::Deserialize;
-use trimtab::rows::arrow_array::RecordBatchIterator;
-use trimtab::rows::arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use trimtab::rows::{RecordBatch, SchemaRef};
 use trimtab::table::{self, KeyColumn, KeyType, Scalar};
 use trimtab::{Error, Job, Plan, UserResult};
 
+use crate::arrow::stream::Batches;
 use crate::arrow::{ColumnName, RowsSource};
 use crate::engine::Engine;
 use crate::python::Failure;
@@ -51,7 +48,7 @@ impl TableSink {
 #[pyclass(frozen, module = "trimtab._native")]
 pub struct Table(table::Table);
 
-/// A partition's number, rows, bytes and file, and all of it as JSON for [`PartitionRows`].
+/// A partition's number, rows, bytes and file, and all of it as JSON for [`read_partition`].
 type Described = (u32, u64, u64, PathBuf, String);
 
 fn describe(partition: table::Partition) -> Described {
@@ -132,34 +129,15 @@ pub fn node_of_partition(engine: &Engine, partition: &str) -> Result<String, Fai
 }
 
 /// Some columns of a partition, which has been checked against its table's manifest.
-#[pyclass(frozen, module = "trimtab._native")]
-pub struct PartitionRows(SchemaRef, Vec<RecordBatch>);
-
-#[pymethods]
-impl PartitionRows {
-    #[new]
-    fn new(py: Python, partition: &str, columns: Vec<String>) -> Result<PartitionRows, Failure> {
-        let partition = undescribe(partition)?;
-        let read = || {
-            let names = || columns.iter().map(String::as_str);
-            let batches = partition.read(names())?.collect::<trimtab::Result<_>>()?;
-            trimtab::Result::Ok(PartitionRows(partition.schema_of(names())?, batches))
-        };
-        Ok(py.detach(read)?)
-    }
-
-    #[pyo3(signature = (requested_schema = None))]
-    fn __arrow_c_stream__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Bound<PyAny>>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
-        drop(requested_schema);
-        let reader = RecordBatchIterator::new(self.1.clone().into_iter().map(Ok), self.0.clone());
-        PyCapsule::new_with_value(
-            py,
-            FFI_ArrowArrayStream::new(Box::new(reader)),
-            c"arrow_array_stream",
-        )
-    }
+#[pyfunction]
+pub fn read_partition(
+    py: Python,
+    partition: &str,
+    columns: Vec<String>,
+) -> Result<Batches, Failure> {
+    let (partition, names) = (undescribe(partition)?, || columns.iter().map(String::as_str));
+    py.detach(|| {
+        let batches = partition.read(names())?.collect::<trimtab::Result<_>>()?;
+        Ok(Batches(partition.schema_of(names())?, batches))
+    })
 }

@@ -8,11 +8,12 @@ use pyo3::prelude::*;
 use trimtab::rows::arrow_array::builder::StringBuilder;
 use trimtab::rows::arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
-    ListArray, NullArray, RecordBatchOptions, StructArray, types,
+    ListArray, MapArray, NullArray, RecordBatchOptions, StructArray, types,
 };
 use trimtab::rows::arrow_buffer::{NullBuffer, OffsetBuffer};
 use trimtab::rows::arrow_cast::{cast, parse::parse_decimal};
-use trimtab::rows::arrow_schema::{ArrowError, DataType, Field, Schema, TimeUnit};
+use trimtab::rows::arrow_schema::{ArrowError, DataType, Field, Fields, Schema, TimeUnit};
+use trimtab::rows::formats::{conform, is_json};
 use trimtab::rows::{ColumnType, RecordBatch};
 
 use crate::python::Failure;
@@ -93,35 +94,63 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    fn finish(self, holding: Holding) -> Result<(Vec<Field>, Vec<ArrayRef>), Failure> {
+    /// A column that `stored` names gets that type, unless it is JSON in a file.
+    fn finish(
+        self,
+        holding: Holding,
+        stored: &Fields,
+        are_declared: bool,
+    ) -> Result<(Vec<Field>, Vec<ArrayRef>), Failure> {
         let column = |(name, mut values): (String, Vec<&[u8]>)| {
             values.resize(self.rows, NONE);
+            let stored = stored.find(&name).map(|(_, field)| field);
+            if holding == Holding::Json
+                || (are_declared && stored.is_some_and(|field| is_json(field)))
+            {
+                return Ok((ColumnType::Json.field(&name), rendered(&values, Holding::Json)?));
+            }
+            let stored = stored.filter(|field| holding == Holding::Types && !is_json(field));
             let array = match holding {
-                Holding::Types => typed(&name, &values)?,
+                Holding::Types => typed(&name, &values, stored.map(|field| field.data_type()))?,
                 _ => rendered(&values, holding)?,
             };
-            let field = match holding {
-                Holding::Json => ColumnType::Json.field(&name),
-                _ => Field::new(name, array.data_type().clone(), true),
+            let found = Field::new(name, array.data_type().clone(), true);
+            let Some(stored) = stored.map(|field| Field::clone(field).with_nullable(true)) else {
+                return Ok((found, array));
             };
-            Ok((field, array))
+            let alone = RecordBatch::try_new(Schema::new(vec![found]).into(), vec![array])?;
+            let fitted = conform(&alone, &Schema::new(vec![stored.clone()]).into())
+                .map_err(trimtab::Error::from)?;
+            Ok((stored, fitted.column(0).clone()))
         };
         self.names.into_iter().zip(self.columns).map(column).collect()
     }
 }
 
-/// A dict names its columns. The members of a tuple or a list, or a lone scalar, get `names`.
+/// How records become rows.
+pub struct Layout {
+    /// All columns, in order. They name the members of a tuple or a list, or a lone scalar.
+    pub names: Option<Vec<String>>,
+    /// Those that the user has declared, or else those of the file that the records came from.
+    pub fields: Fields,
+    pub are_declared: bool,
+    pub holding: Holding,
+    /// A record is the value of the one column, even if it has members.
+    pub is_one_cell: bool,
+}
+
 pub fn batch<'a>(
     records: impl Iterator<Item = &'a [u8]>,
-    names: Option<&[String]>,
-    holding: Holding,
+    layout: &Layout,
 ) -> Result<RecordBatch, Failure> {
-    let (mut table, mut numbered) = (Table::default(), Vec::new());
-    names.into_iter().flatten().for_each(|name| table.set(name, usize::MAX, NONE));
+    let (mut table, mut numbered, names) = (Table::default(), Vec::new(), layout.names.as_deref());
+    let stored = layout.fields.iter().map(|field| field.name()).filter(|_| names.is_none());
+    names.into_iter().flatten().chain(stored).for_each(|name| table.set(name, usize::MAX, NONE));
     let mut fields = Vec::new();
     for record in records {
         fields.clear();
         match Cell::first(record) {
+            _ if layout.is_one_cell => fields.push(record),
             Cell::Dict => table.set_items(record)?,
             Cell::Tuple | Cell::List => fields.extend(members(record)),
             _ => fields.push(record),
@@ -144,7 +173,7 @@ pub fn batch<'a>(
         table.rows += 1;
     }
     let options = RecordBatchOptions::new().with_row_count(Some(table.rows));
-    let (fields, columns) = table.finish(holding)?;
+    let (fields, columns) = table.finish(layout.holding, &layout.fields, layout.are_declared)?;
     Ok(RecordBatch::try_new_with_options(Schema::new(fields).into(), columns, &options)?)
 }
 
@@ -197,7 +226,8 @@ fn wider<'a>(one: Cell<'a>, other: Cell<'a>) -> Option<Cell<'a>> {
     }
 }
 
-fn typed(name: &str, values: &[&[u8]]) -> Result<ArrayRef, Failure> {
+/// `stored` is the type that it will be cast to, which tells a map from a struct.
+fn typed(name: &str, values: &[&[u8]], stored: Option<&DataType>) -> Result<ArrayRef, Failure> {
     let cells: Vec<Cell> = values.iter().map(|value| Cell::first(value)).collect();
     let refuse = |what: String| Failure::of_record(format!("column {name:?} holds {what}"));
     let both = |one: Cell, other: Cell| {
@@ -272,7 +302,13 @@ fn typed(name: &str, values: &[&[u8]]) -> Result<ArrayRef, Failure> {
                 all.extend(cell.into_iter().flat_map(|_| members(value)));
                 lengths.push(all.len() - before);
             }
-            let all = typed(name, &all)?;
+            let stored = stored.and_then(|stored| match stored {
+                DataType::List(item)
+                | DataType::LargeList(item)
+                | DataType::FixedSizeList(item, _) => Some(item.data_type()),
+                _ => None,
+            });
+            let all = typed(name, &all, stored)?;
             let item = Field::new_list_field(all.data_type().clone(), true);
             Arc::new(ListArray::try_new(
                 item.into(),
@@ -281,13 +317,43 @@ fn typed(name: &str, values: &[&[u8]]) -> Result<ArrayRef, Failure> {
                 nulls(),
             )?)
         }
+        Cell::Dict
+            if let Some(DataType::Map(entry, is_sorted)) = stored
+                && let DataType::Struct(halves) = entry.data_type() =>
+        {
+            let (mut entries, mut lengths) = (Table::default(), Vec::new());
+            halves.iter().for_each(|half| entries.set(half.name(), usize::MAX, NONE));
+            for (value, cell) in values.iter().zip(present()) {
+                let before = entries.rows;
+                for (key, value) in cell.into_iter().flat_map(|_| items(value)) {
+                    entries.set(halves[0].name(), 0, key);
+                    entries.set(halves[1].name(), 1, value);
+                    entries.rows += 1;
+                }
+                lengths.push(entries.rows - before);
+            }
+            let entries = StructArray::try_new(
+                halves.clone(),
+                entries.finish(Holding::Types, halves, false)?.1,
+                None,
+            )?;
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                OffsetBuffer::from_lengths(lengths),
+                entries,
+                nulls(),
+                *is_sorted,
+            )?)
+        }
         Cell::Dict => {
+            let stored =
+                if let Some(DataType::Struct(fields)) = stored { fields } else { &Fields::empty() };
             let mut table = Table::default();
             for (value, cell) in values.iter().zip(present()) {
                 cell.map_or(Ok(()), |_| table.set_items(value))?;
                 table.rows += 1;
             }
-            let (fields, columns) = table.finish(Holding::Types)?;
+            let (fields, columns) = table.finish(Holding::Types, stored, false)?;
             Arc::new(StructArray::try_new_with_length(
                 fields.into(),
                 columns,

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use serde::Deserialize;
-use trimtab::rows::{ColumnType, Format, RecordBatch, Schema, WriteOptions};
+use trimtab::rows::arrow_schema::Fields;
+use trimtab::rows::formats::is_json;
+use trimtab::rows::{ColumnType, Format, WriteOptions};
 use trimtab::{Dataset, Plan, UserResult};
 
-use super::build::{Holding, append_object, append_plain, batch};
+use super::Known;
+use super::build::{Holding, Layout, append_object, append_plain, batch};
 use crate::python::Failure;
 use crate::steps::{Object, Records};
-use crate::values::{json, take_value};
+use crate::values::{each_value, json};
 
 const BATCH_BYTES: usize = 256 << 10;
 
@@ -25,55 +28,52 @@ pub struct RowsSink {
 }
 
 impl RowsSink {
-    pub fn write(self, records: Records) -> UserResult<Plan> {
-        let RowsSink { path, mut options, columns, types } = self;
-        let holding = match options.format {
+    pub fn write(self, records: Records, known: &Known) -> UserResult<Plan> {
+        let RowsSink { path, mut options, columns: names, types } = self;
+        let holding = match options.format.or(Format::of_path(&path)) {
             _ if types.is_some() => Holding::Types,
             Some(Format::Csv | Format::Tsv) => Holding::Text,
             Some(Format::Jsonl) => Holding::Json,
             _ => Holding::Types,
         };
-        if let (Some(columns), Some(types)) = (&columns, types) {
-            let fields =
-                types.iter().zip(columns).map(|(column_type, name)| column_type.field(name));
-            options.schema = Some(Schema::new(fields.collect::<Vec<_>>()).into());
-        }
-        let is_bare = columns.is_none() && options.partition_by.is_empty();
+        let fields: Fields = match (&names, &types) {
+            (Some(names), Some(types)) => {
+                types.iter().zip(names).map(|(of, name)| of.field(name)).collect()
+            }
+            _ => known.schema().map(|schema| schema.fields().clone()).unwrap_or_default(),
+        };
+        // A column of JSON gets the type of its values.
+        let is_ready = holding != Holding::Types || !fields.iter().any(|field| is_json(field));
         let batches = match records {
-            Records::Rows(rows) if !rows.is_whole_objects && columns.is_none() => {
+            Records::Rows(rows) if !rows.is_whole_objects && names.is_none() && is_ready => {
                 options.schema = Some(rows.schema);
                 rows.batches
             }
             // Columns would give every line all keys.
-            records if holding == Holding::Json && is_bare => {
-                return Ok(plain(records, 0, |mut record| {
+            records
+                if holding == Holding::Json
+                    && names.is_none()
+                    && options.partition_by.is_empty() =>
+            {
+                let lines = plain(records, 0, |record| {
                     let mut line = Vec::with_capacity(2 * record.len());
-                    json::write(take_value(&mut record), &mut line).map(|()| line)
-                })
-                .write_lines_as(path, "jsonl"));
+                    json::write(record, &mut line).map(|()| line)
+                });
+                return Ok(lines.write_lines_as(path, "jsonl"));
             }
             records => {
-                if let (Some(columns), None, true) =
-                    (&columns, &options.schema, holding == Holding::Text)
-                {
-                    options.schema = Some(batch([].into_iter(), Some(columns), holding)?.schema());
-                }
-                batches(records, columns, holding)
+                let layout = Layout {
+                    names,
+                    fields,
+                    are_declared: types.is_some(),
+                    holding,
+                    is_one_cell: false,
+                };
+                plain(records, BATCH_BYTES, move |packed| batch(each_value(packed), &layout))
             }
         };
         Ok(batches.write_rows(path, options)?)
     }
-}
-
-pub fn batches(
-    records: Records,
-    columns: Option<Vec<String>>,
-    holding: Holding,
-) -> Dataset<RecordBatch> {
-    plain(records, BATCH_BYTES, move |mut rest| {
-        let records = std::iter::from_fn(|| (!rest.is_empty()).then(|| take_value(&mut rest)));
-        batch(records, columns.as_deref(), holding)
-    })
 }
 
 /// Gives `make` just over `bytes` of records at a time, packed as cells alone.

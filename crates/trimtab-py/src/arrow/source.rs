@@ -7,8 +7,8 @@ use serde::Deserialize;
 use trimtab::rows::{Format, ReadOptions, RecordBatch, SchemaRef};
 use trimtab::{BString, Dataset, Emitter, Job, UserResult};
 
-use super::ColumnName;
 use super::columns::Column;
+use super::{ColumnName, Known};
 use crate::python::Failure;
 use crate::steps::{Object, Records, Selector};
 use crate::values::{Cell, unpack};
@@ -19,9 +19,6 @@ pub struct RowsSource {
     options: ReadOptions,
 }
 
-/// The columns of a group's values.
-pub type ValueColumns = SchemaRef;
-
 pub struct Rows {
     pub batches: Dataset<RecordBatch>,
     pub schema: SchemaRef,
@@ -31,7 +28,14 @@ pub struct Rows {
     pub is_whole_objects: bool,
 }
 
+const WHOLE_OBJECT: &str = "trimtab: the whole object";
+
 impl RowsSource {
+    /// Whether reading it twice does something twice.
+    pub fn sets_rows_aside(&self) -> bool {
+        self.options.malformed.is_some()
+    }
+
     /// `wanted` are the only columns that will be picked.
     pub fn read(&self, job: &Job, wanted: Option<Vec<ColumnName>>) -> UserResult<Records> {
         let mut options = self.options.clone();
@@ -49,7 +53,7 @@ impl RowsSource {
         let format = options.format.or_else(|| Format::of_path(self.paths.first()?));
         let is_whole_objects =
             format == Some(Format::Jsonl) && options.columns.is_none() && options.types.is_empty();
-        options.whole_object = is_whole_objects.then(|| "record".into());
+        options.whole_object = is_whole_objects.then(|| WHOLE_OBJECT.into());
         let rows = job.read_rows(&self.paths, options)?;
         let rows = Rows {
             schema: rows.schema().clone(),
@@ -87,6 +91,8 @@ enum Shape {
     Scalar,
     Tuple,
     Dict,
+    /// The first column is a dict, to which the others, which name folders, are added.
+    Object,
 }
 
 /// The same within one batch.
@@ -98,11 +104,16 @@ impl Pick {
         let columns =
             self.indices.iter().map(|&index| Column::new(batch.column(index), &fields[index]));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        if self.shape != Shape::Dict {
-            return Ok(Picked(columns, self.shape));
-        }
-        let names = fields.iter().map(|field| field.name().clone());
-        Ok(Picked(vec![Column::of_fields(names.zip(columns).collect())], Shape::Scalar))
+        let mut columns = columns;
+        let first_named = match self.shape {
+            Shape::Dict => 0,
+            Shape::Object => 1,
+            shape => return Ok(Picked(columns, shape)),
+        };
+        let names = self.indices[first_named..].iter().map(|&index| fields[index].name().clone());
+        let named = Column::of_fields(names.zip(columns.drain(first_named..)).collect());
+        columns.push(named);
+        Ok(Picked(columns, self.shape))
     }
 }
 
@@ -118,6 +129,20 @@ impl Picked {
         match self.1 {
             Shape::Scalar | Shape::Dict => return self.0[0].write(row, out),
             Shape::One => Cell::Int(1).write(out),
+            Shape::Object => {
+                let start = out.len();
+                self.0[0].write(row, out)?;
+                if Cell::first(&out[start..]) != Cell::Dict {
+                    return Err(Failure::of_record(
+                        "a line in a partition's folder is not an object".into(),
+                    ));
+                }
+                // One dict's end and the other's start are a byte each.
+                out.pop();
+                let seam = out.len();
+                self.0[1].write(row, out)?;
+                out.remove(seam);
+            }
             Shape::Tuple => {
                 Cell::Tuple.write(out);
                 self.0.iter().try_for_each(|column| column.write(row, out))?;
@@ -130,8 +155,18 @@ impl Picked {
 
 impl Rows {
     fn whole(&self) -> Pick {
-        let shape = if self.is_whole_objects { Shape::Scalar } else { Shape::Dict };
-        Pick { indices: (0..self.schema.fields().len()).collect(), shape }
+        let mut indices: Vec<_> = (0..self.schema.fields().len()).collect();
+        indices.sort_by_key(|&index| self.schema.field(index).name() != WHOLE_OBJECT);
+        let shape = match indices.len() {
+            _ if !self.is_whole_objects => Shape::Dict,
+            1 => Shape::Scalar,
+            _ => Shape::Object,
+        };
+        Pick { indices, shape }
+    }
+
+    pub fn known(&self) -> Known {
+        if self.is_whole_objects { Known::JsonObjects } else { Known::Columns(self.schema.clone()) }
     }
 
     pub fn pick(&self, selector: &Selector) -> UserResult<Pick> {
@@ -156,12 +191,13 @@ impl Rows {
         })
     }
 
-    pub fn value_columns(&self, selector: &Selector) -> UserResult<Option<ValueColumns>> {
+    pub fn known_of_part(&self, selector: &Selector) -> UserResult<Known> {
         let Pick { indices, shape } = self.pick(selector)?;
-        Ok((shape != Shape::One)
-            .then(|| self.schema.project(&indices))
-            .transpose()?
-            .map(Into::into))
+        Ok(if shape == Shape::One {
+            Known::Nothing
+        } else {
+            Known::Columns(self.schema.project(&indices)?.into())
+        })
     }
 
     fn each<T>(

@@ -7,47 +7,30 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use trimtab::rows::arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use trimtab::rows::arrow_array::{RecordBatchIterator, RecordBatchReader};
-use trimtab::rows::arrow_schema::FieldRef;
-use trimtab::rows::formats::{ParquetReader, ParquetWriter, conform, is_json};
+
+use trimtab::rows::formats::{ParquetReader, ParquetWriter};
 use trimtab::rows::{RecordBatch, Schema, SchemaRef};
 
-use super::ValueColumns;
-use super::build::{Holding, append_plain, batch};
+use super::build::{Layout, append_plain, batch};
 use crate::python::Failure;
-use crate::values::take_value;
+use crate::values::each_value;
 
 /// Rows that pyarrow, pandas, Polars and DuckDB can take without a copy.
 #[pyclass(frozen, module = "trimtab._native")]
-pub struct Batches(SchemaRef, Vec<RecordBatch>);
+pub struct Batches(pub SchemaRef, pub Vec<RecordBatch>);
 
 fn failure(error: impl ToString) -> Failure {
     Failure::of_record(error.to_string())
 }
 
 impl Batches {
-    /// The columns get their types in the file that they came from, or else from their values.
     pub fn of_records<'a>(
         records: impl Iterator<Item = &'a [u8]>,
-        names: Option<Vec<String>>,
-        columns: Option<&ValueColumns>,
+        layout: &Layout,
     ) -> Result<Batches, Failure> {
         let mut plain = Vec::new();
         records.into_iter().try_for_each(|record| append_plain(record, &mut plain))?;
-        let names = columns
-            .map(|schema| schema.fields().iter().map(|field| field.name().clone()).collect())
-            .or(names);
-        let mut rest = &plain[..];
-        let records = std::iter::from_fn(|| (!rest.is_empty()).then(|| take_value(&mut rest)));
-        let mut rows = batch(records, names.as_deref(), Holding::Types)?;
-        if let Some(stored) = columns {
-            let field = |(stored, found): (&FieldRef, &FieldRef)| {
-                let is_inferred = is_json(stored) || stored.data_type().is_nested();
-                if is_inferred { found.clone() } else { stored.clone() }
-            };
-            let fields: Vec<_> =
-                stored.fields().iter().zip(rows.schema_ref().fields()).map(field).collect();
-            rows = conform(&rows, &Schema::new(fields).into()).map_err(failure)?;
-        }
+        let rows = batch(each_value(&plain), layout)?;
         Ok(Batches(rows.schema(), vec![rows]))
     }
 }
@@ -91,6 +74,17 @@ impl Batches {
 #[pyfunction]
 pub fn save_frame(frame: &Bound<PyAny>, path: PathBuf) -> PyResult<()> {
     let reader = RecordBatchStreamReader::from_pyarrow_bound(frame)?;
+    let schema = reader.schema();
+    if let Some(twin) = schema
+        .fields()
+        .iter()
+        .enumerate()
+        .find(|(at, field)| schema.index_of(field.name()).ok() != Some(*at))
+    {
+        return Err(
+            failure(format!("two columns of the frame are named {:?}", twin.1.name())).into()
+        );
+    }
     let save = || {
         let mut writer =
             ParquetWriter::create(&path, reader.schema(), None, 16 << 20).map_err(failure)?;

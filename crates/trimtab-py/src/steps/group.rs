@@ -2,30 +2,16 @@
 
 use std::sync::Arc;
 
-use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use serde::Deserialize;
 use trimtab::{BStr, BString, Grouped, Pairs, UserResult};
 
-use super::{Object, Records};
-use crate::arrow::{ColumnName, ValueColumns};
+use super::{Object, Records, Selector};
+use crate::arrow::{ColumnName, Known};
 use crate::python::{Failure, Function, Functions, attached};
 use crate::values::key::{self, KeyBytes, PyKey, Use};
 use crate::values::{Cell, Exactness, Held, Packed, pack, type_name, with_buffers};
-
-/// A part of a record.
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Selector {
-    Whole,
-    /// The number 1, for counting.
-    One,
-    Column(ColumnName),
-    /// As a tuple.
-    Columns(Vec<ColumnName>),
-    Function(usize),
-}
 
 /// How records become keys and values.
 #[derive(Clone, Deserialize)]
@@ -54,71 +40,7 @@ enum Source {
 pub struct Groups {
     pub grouped: Grouped<PyKey, Held>,
     /// What the values are, if they come straight from a file.
-    pub columns: Option<ValueColumns>,
-}
-
-impl Selector {
-    /// `None` if it needs the whole record.
-    fn columns(&self) -> Option<&[ColumnName]> {
-        match self {
-            Selector::One => Some(&[]),
-            Selector::Column(name) => Some(std::slice::from_ref(name)),
-            Selector::Columns(names) => Some(names),
-            Selector::Whole | Selector::Function(_) => None,
-        }
-    }
-
-    fn bind(&self, functions: &Arc<Functions>) -> Getter {
-        match self {
-            Selector::Function(number) => Getter::Function(functions.number(*number)),
-            other => Getter::Part(other.clone()),
-        }
-    }
-}
-
-enum Getter {
-    Part(Selector),
-    Function(Function),
-}
-
-impl Getter {
-    #[inline]
-    fn get<'py>(&self, record: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>, Failure> {
-        let py = record.py();
-        let column = |name: &ColumnName| {
-            let found = match name {
-                ColumnName::Position(position) => record.get_item(position),
-                // A named tuple or a dataclass.
-                ColumnName::Name(name) => record.get_item(name).or_else(|error| {
-                    match error.is_instance_of::<PyKeyError>(py) {
-                        false
-                            if let Ok(field) = record.getattr(name)
-                                && !field.is_callable() =>
-                        {
-                            Ok(field)
-                        }
-                        _ => Err(error),
-                    }
-                }),
-            };
-            found.map_err(|_| {
-                Failure::of_record(format!(
-                    "a record of type {} has no column {name}",
-                    type_name(record)
-                ))
-            })
-        };
-        Ok(match self {
-            Getter::Function(function) => function.get(py)?.call1((record,))?,
-            Getter::Part(Selector::Column(name)) => column(name)?,
-            Getter::Part(Selector::Columns(names)) => {
-                PyTuple::new(py, names.iter().map(column).collect::<Result<Vec<_>, _>>()?)?
-                    .into_any()
-            }
-            Getter::Part(Selector::One) => pyo3::types::PyInt::new(py, 1).into_any(),
-            Getter::Part(_) => record.clone(),
-        })
-    }
+    pub columns: Known,
 }
 
 /// How a shuffle takes its pairs.
@@ -189,18 +111,25 @@ impl Grouping {
         lists.collect::<Option<Vec<_>>>().map(|lists| lists.concat())
     }
 
+    /// The same keys with the value 1, if it names the parts of its records.
+    pub fn for_counting(&self) -> Option<Grouping> {
+        let Source::Parts { key, .. } = &self.source else { return None };
+        let source = Source::Parts { key: key.clone(), value: Selector::One };
+        Some(Grouping { source, order_by: None, ..*self })
+    }
+
     pub fn apply(
         &self,
-        records: Records,
+        input: (Records, Known),
         is_combined: bool,
         functions: &Arc<Functions>,
     ) -> UserResult<Groups> {
-        self.with_keys(records, Use::Key, is_combined, functions)
+        self.with_keys(input, Use::Key, is_combined, functions)
     }
 
     fn with_keys(
         &self,
-        records: Records,
+        (records, known): (Records, Known),
         key: Use,
         is_combined: bool,
         functions: &Arc<Functions>,
@@ -208,15 +137,20 @@ impl Grouping {
         let order = Use::Order { is_reversed: self.reverse };
         let entrance = Entrance { key, order, is_combined: is_combined && self.order_by.is_none() };
         let is_native = |selector: &Selector| !matches!(selector, Selector::Function(_));
-        let (grouped, columns) = match (records, &self.source) {
+        let (columns, grouped) = match (records, &self.source) {
             (Records::Rows(rows), Source::Parts { key, value })
-                if (!rows.is_whole_objects)
+                if !rows.is_whole_objects
                     && [key, value].into_iter().chain(&self.order_by).all(is_native) =>
             {
-                let columns = rows.value_columns(value)?;
-                (self.of_rows(rows, [key, value], entrance)?, columns)
+                (rows.known_of_part(value)?, self.of_rows(rows, [key, value], entrance)?)
             }
-            (records, _) => (self.of_objects(records, entrance, functions), None),
+            (records, Source::Parts { value, .. }) => (
+                known.of_part(&known.by_name(value)?),
+                self.of_objects(records, &known, entrance, functions)?,
+            ),
+            (records, _) => {
+                (Known::Nothing, self.of_objects(records, &Known::Nothing, entrance, functions)?)
+            }
         };
         Ok(Groups { grouped: if self.sorted { grouped.sorted() } else { grouped }, columns })
     }
@@ -265,17 +199,19 @@ impl Grouping {
     fn of_objects(
         &self,
         records: Records,
+        known: &Known,
         entrance: Entrance,
         functions: &Arc<Functions>,
-    ) -> Grouped<PyKey, Held> {
-        let order_by = self.order_by.as_ref().map(|order| order.bind(functions));
+    ) -> UserResult<Grouped<PyKey, Held>> {
+        let order_by =
+            self.order_by.as_ref().map(|order| order.bind(known, functions)).transpose()?;
         let (parts, function) = match &self.source {
             Source::Parts { key, value } => {
-                (Some([key, value].map(|part| part.bind(functions))), None)
+                (Some([key.bind(known, functions)?, value.bind(known, functions)?]), None)
             }
             Source::Pairs { function } => (None, function.map(|number| functions.number(number))),
         };
-        records.objects().group_pairs(move |Object(record), pairs| {
+        Ok(records.objects().group_pairs(move |Object(record), pairs| {
             attached(|py| {
                 with_buffers(|buffers| {
                     let order_of =
@@ -299,7 +235,7 @@ impl Grouping {
                     Ok(())
                 })
             })
-        })
+        }))
     }
 }
 
@@ -317,14 +253,19 @@ fn pairs_of<'py>(function: &Function, record: &Bound<'py, PyAny>) -> PyResult<Bo
 impl Records {
     pub fn sort(
         self,
+        known: Known,
         key: &Selector,
         reverse: bool,
         functions: &Arc<Functions>,
     ) -> UserResult<Records> {
         let source = Source::Parts { key: key.clone(), value: Selector::Whole };
         let grouping = Grouping { source, order_by: None, reverse: false, sorted: true };
-        let Groups { grouped, .. } =
-            grouping.with_keys(self, Use::Order { is_reversed: reverse }, false, functions)?;
+        let Groups { grouped, .. } = grouping.with_keys(
+            (self, known),
+            Use::Order { is_reversed: reverse },
+            false,
+            functions,
+        )?;
         let sorted = grouped.reduce_concat(|_, records, out| {
             while let Some(record) = records.next_as::<&BStr>() {
                 out.emit(BString::from(Packed(record).spelling_and_value().1));

@@ -4,10 +4,12 @@ mod group;
 mod join;
 mod records;
 mod reduce;
+mod selector;
 mod values;
 
-pub use group::{Grouping, Groups, Selector};
+pub use group::{Grouping, Groups};
 pub use join::JoinKind;
 pub use records::{Object, Records, save_items};
-pub use reduce::Reducing;
+pub use reduce::{Fold, Reducing};
+pub use selector::Selector;
 pub use values::Values;

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 use serde::Deserialize;
-use trimtab::{BString, Dataset, Emitter};
+use trimtab::{BStr, BString, Dataset, Emitter};
 
 use super::records::emit_all;
 use super::values::{MOST_KEPT, Piece, key_object};
 use super::{Groups, Object, Records};
-use crate::arrow::ValueColumns;
-use crate::python::{Failure, Function, Functions, attached, or_abort};
+use crate::arrow::Known;
+use crate::python::{self, Failure, Function, Functions, attached, or_abort};
 use crate::values::key::{self, PyKey};
 use crate::values::{Cell, Held, Packed, with_buffers};
 
@@ -31,7 +31,7 @@ const PIECE_TIME: Duration = Duration::from_millis(40);
 
 struct Reducer {
     function: Function,
-    columns: Option<ValueColumns>,
+    columns: Known,
     piece_size: AtomicUsize,
 }
 
@@ -136,12 +136,61 @@ fn fold(total: &mut Held, more: Held, with: &Function) {
     or_abort(total.fold(more, |total, more| with.get(total.py())?.call1((total, more))));
 }
 
+/// How a key's values become one.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fold {
+    Function(usize),
+    /// Python's `+`.
+    Add,
+    /// The same for numbers: like Python's `sum`, it refuses text, which is usually a column without a type.
+    Sum,
+    Count,
+}
+
+fn refuse_text(value: &Held) {
+    if value.is_text() {
+        let why = "sum() got a str; give its column a type, such as types={\"n\": int}";
+        or_abort(Err(Failure::of_record(why.into())))
+    }
+}
+
 impl Groups {
-    /// Without a function, it adds.
-    pub fn combine(self, with: Option<Function>) -> Records {
-        pairs(match with {
-            Some(with) => self.grouped.combine(move |total, more| fold(total, more, &with)),
-            None => self.grouped.combine(Held::add),
+    pub fn combine(self, how: Fold, functions: &Arc<Functions>) -> Records {
+        pairs(match how {
+            Fold::Function(number) => {
+                let with = functions.number(number);
+                self.grouped.combine(move |total, more| fold(total, more, &with))
+            }
+            Fold::Add => {
+                self.grouped.combine(|total, more| total.add(more, |total, more| total.add(more)))
+            }
+            Fold::Sum => {
+                let sums = self.grouped.combine(|total, more| {
+                    refuse_text(&more);
+                    total
+                        .add(more, |total, more| python::ADD.get(total.py())?.call1((total, more)));
+                });
+                sums.filter(|(_, sum)| {
+                    refuse_text(sum);
+                    true
+                })
+            }
+            Fold::Count => {
+                let count = |_: &PyKey, values: &mut trimtab::Values<Held>| {
+                    let spelling = values
+                        .next_as::<&BStr>()
+                        .and_then(|first| Packed(first).spelling_and_value().0.map(Vec::from));
+                    let count =
+                        1 + std::iter::from_fn(|| values.next_as::<&BStr>().map(drop)).count();
+                    attached(|py| {
+                        Ok(Held::made(spelling, pyo3::types::PyInt::new(py, count).into_any()))
+                    })
+                };
+                self.grouped.reduce_merge(count, |total, more| {
+                    total.add(more, |total, more| total.add(more))
+                })
+            }
         })
     }
 }

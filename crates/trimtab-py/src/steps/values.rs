@@ -7,11 +7,12 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
 use trimtab::{BStr, Pass, Replay};
 
-use crate::arrow::ValueColumns;
+use crate::arrow::Known;
+use crate::arrow::build::{Holding, Layout};
 use crate::arrow::stream::Batches;
 use crate::python::Failure;
 use crate::values::key::{self, PyKey};
-use crate::values::{Held, Packed, take_value, unpack, unpack_list};
+use crate::values::{Held, Packed, each_value, unpack, unpack_list};
 
 /// A group up to this size is copied out of the shuffle. A larger one is read anew for each pass.
 pub const MOST_KEPT: (usize, usize) = (32 << 10, 1 << 20);
@@ -24,7 +25,7 @@ pub struct Values {
     count: usize,
     list: PyOnceLock<Py<PyList>>,
     replay: Option<Box<Mutex<Replay<Held>>>>,
-    columns: Option<ValueColumns>,
+    columns: Known,
 }
 
 /// Some values of a key, and how the first spelled that key.
@@ -37,11 +38,7 @@ pub struct Piece {
 impl Piece {
     /// Takes up to `most` values. `None` if there are none left.
     #[inline]
-    pub fn take(
-        from: &mut trimtab::Values<Held>,
-        most: usize,
-        columns: &Option<ValueColumns>,
-    ) -> Option<Piece> {
+    pub fn take(from: &mut trimtab::Values<Held>, most: usize, columns: &Known) -> Option<Piece> {
         let (spelling, first) = Packed(from.next_as::<&BStr>()?).spelling_and_value();
         let (spelling, mut kept, mut count) = (spelling.map(Vec::from), Vec::with_capacity(256), 1);
         kept.extend_from_slice(first);
@@ -61,7 +58,7 @@ impl Piece {
     /// Takes all of a key's values, however many.
     pub fn whole(
         from: &mut trimtab::Values<Held>,
-        columns: &Option<ValueColumns>,
+        columns: &Known,
     ) -> Result<Option<Piece>, Failure> {
         let Some(mut piece) = Piece::take(from, MOST_KEPT.0, columns) else { return Ok(None) };
         if piece.is_full {
@@ -126,7 +123,7 @@ impl Values {
     }
 
     /// As Arrow rows. `names` are for values that are tuples or scalars.
-    fn _rows(&self, names: Option<Vec<String>>) -> Result<Batches, Failure> {
+    fn _rows(&self, names: Option<Vec<String>>, is_one_cell: bool) -> Result<Batches, Failure> {
         let mut all = Vec::new();
         if let Some(pass) = self.with_replay(Replay::pass) {
             let mut pass = pass?;
@@ -134,9 +131,16 @@ impl Values {
                 all.extend_from_slice(Packed(packed).spelling_and_value().1);
             }
         }
-        let mut rest = if self.replay.is_some() { &all[..] } else { &self.kept[..] };
-        let records = std::iter::from_fn(|| (!rest.is_empty()).then(|| take_value(&mut rest)));
-        Batches::of_records(records, names, self.columns.as_ref())
+        let fields =
+            self.columns.schema().map(|schema| schema.fields().clone()).unwrap_or_default();
+        let stored = fields.iter().map(|field| field.name().clone());
+        let names = names.map(|names| if fields.is_empty() { names } else { stored.collect() });
+        let layout =
+            Layout { names, fields, are_declared: false, holding: Holding::Types, is_one_cell };
+        Batches::of_records(
+            each_value(if self.replay.is_some() { &all } else { &self.kept }),
+            &layout,
+        )
     }
 }
 

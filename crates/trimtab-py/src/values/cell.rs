@@ -178,7 +178,7 @@ impl fmt::Display for Cell<'_> {
 }
 
 /// Takes one whole value from the front.
-pub fn take_value<'a>(packed: &mut &'a [u8]) -> &'a [u8] {
+fn take_value<'a>(packed: &mut &'a [u8]) -> &'a [u8] {
     let (start, mut open) = (*packed, 0);
     loop {
         match Cell::take(packed) {
@@ -190,6 +190,11 @@ pub fn take_value<'a>(packed: &mut &'a [u8]) -> &'a [u8] {
             return &start[..start.len() - packed.len()];
         }
     }
+}
+
+/// Values that follow each other.
+pub fn each_value(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || (!packed.is_empty()).then(|| take_value(&mut packed)))
 }
 
 /// The values within a packed container.

@@ -81,15 +81,28 @@ impl Held {
         })
     }
 
-    /// Python's `+`.
     #[inline]
-    pub fn add(&mut self, more: Held) {
+    pub fn is_text(&self) -> bool {
+        matches!(self, Held::Other(other) if matches!(&**other, Other::Packed(packed)
+        if matches!(Cell::first(Packed(packed).spelling_and_value().1), Cell::Text(_))))
+    }
+
+    /// Adds numbers here, and anything else with `in_python`.
+    #[inline]
+    pub fn add(
+        &mut self,
+        more: Held,
+        in_python: impl for<'py> FnOnce(
+            Bound<'py, PyAny>,
+            Bound<'py, PyAny>,
+        ) -> PyResult<Bound<'py, PyAny>>,
+    ) {
         match (&mut *self, &more) {
             (Held::Int(total), Held::Int(more)) if let Some(sum) = total.checked_add(*more) => {
                 *total = sum
             }
             (Held::Float(total), Held::Float(more)) => *total += more,
-            _ => or_abort(self.fold(more, |total, more| total.add(more))),
+            _ => or_abort(self.fold(more, in_python)),
         }
     }
 

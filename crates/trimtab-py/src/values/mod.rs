@@ -10,7 +10,7 @@ pub mod key;
 mod pack;
 mod unpack;
 
-pub use cell::{Cell, Packed, items, members, take_value};
+pub use cell::{Cell, Packed, each_value, items, members};
 pub use held::{Held, with_buffers};
 pub use pack::{Exactness, pack, type_name};
 pub use unpack::{text, unpack, unpack_list};

@@ -125,11 +125,17 @@ impl Balancer {
             seed,
         } = self.settings;
         let job = jobs.build(JobSpec::new(name, arguments, JobOptions::default()))?;
-        let shuffle = job.plan.first_shuffle()?;
-        shuffle.check_plan(self.reducers, chopping)?;
+
         let StageInput::Files { paths, .. } = &job.plan.stages[0].input else {
             unreachable!("a job starts from files")
         };
+        if paths.is_empty() {
+            return Err(Error::Usage(
+                "a plan is sampled from files, not from persisted data".into(),
+            ));
+        }
+        let shuffle = job.plan.first_shuffle()?;
+        shuffle.check_plan(self.reducers, chopping)?;
         let files = list_inputs(paths)?;
         if let Some(pipe) = files.iter().find(|file| file.size.is_none()) {
             return Err(Error::Usage(format!(

@@ -226,7 +226,8 @@ impl<T: ?Sized + 'static> Dataset<T> {
     }
 
     /// Turns runs of records into one record each. `append` adds a record to a buffer, and `make` gets
-    /// the buffer when it has more than `bytes`, and at the end of each task.
+    /// the buffer when it has more than `bytes`, and at the end of each task, even if it is empty
+    /// then. With 0 bytes, it gets each record alone.
     pub fn batched<U>(
         self,
         bytes: usize,
@@ -248,7 +249,7 @@ impl<T: ?Sized + 'static> Dataset<T> {
                 append(record, &mut buffer).map_err(Error::user)?;
                 if buffer.len() > bytes { flush(&mut buffer) } else { Ok(()) }
             })?;
-            if buffer.is_empty() { Ok(()) } else { flush(&mut buffer) }
+            if bytes == 0 { Ok(()) } else { flush(&mut buffer) }
         })
     }
 
