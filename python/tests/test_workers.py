@@ -175,7 +175,7 @@ def test_an_exception_arrives_with_its_place_and_traceback():
         assert words in str(raised.value)
     assert type(raised.value.__cause__) is ValueError and not Path("out").exists()
 
-    grouped = trimtab.from_items([(("a", 1), 0), (("a", 1), "")]).group_pairs()
+    grouped = trimtab.from_items([(("a", 1), 0), (("a", 1), None)]).group_pairs()
     for failing in (grouped.reduce(lambda _, values: sum(values)), grouped.sum()):
         with pytest.raises(trimtab.Error, match=r'(?s)key \("a", 1\): .*TypeError'):
             failing.collect()
