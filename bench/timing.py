@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-# The first would make every script issue one system call per write, and the second compile each run.
+# These would make a script issue one system call per write, and compile its modules on each run.
 UNSET = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET}
 ENVIRONMENT["LC_ALL"] = "C"

@@ -5,6 +5,7 @@ import duckdb
 import pyarrow
 import pyarrow.parquet
 import pytest
+
 import trimtab
 
 

@@ -1,4 +1,4 @@
-"""Gets a job's functions to its workers, together with the surroundings that they were written in."""
+"""Gets a job's functions to its workers, with the surroundings that they were written in."""
 
 import json
 import os

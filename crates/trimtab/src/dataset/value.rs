@@ -38,7 +38,7 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
 /// Appends the bytes that a value crosses a shuffle as, which are postcard's.
 #[inline(always)]
 pub fn append_value<V: Serialize + ?Sized>(value: &V, out: &mut Vec<u8>) -> Result<()> {
-    postcard::serialize_with_flavor(value, Appender(out)).map_err(unusable::<V>)
+    value.serialize(&mut postcard::Serializer { output: Appender(out) }).map_err(unusable::<V>)
 }
 
 /// Takes one value from the front of `bytes`.
