@@ -29,5 +29,5 @@ pub use parquet_file::{ParquetBatches, ParquetReader, ParquetWriter};
 pub use read::{Batch, Limits, Malformed, Reader, Source};
 pub use render::{to_json, to_text};
 pub use types::{ColumnType, is_json, schema_from_bytes, schema_to_bytes};
-pub use write::{PartsWriter, Resources, Target};
+pub use write::{PartsWriter, Resources, SingleWriter, Target};
 pub use {arrow_array, arrow_buffer, arrow_cast, arrow_schema, arrow_select, parquet};

@@ -99,6 +99,7 @@ impl World {
                 assert!(busy <= self.slots[&node]);
                 self.started.push((task.job.0, task.stage.0, task.index));
             }
+            Command::Excuse(task) => assert!(task.stage.0 > 0, "a map has no input to lose"),
             Command::Cancel { attempt, .. } => assert!(self.cancelled.insert(attempt)),
             Command::Accept { attempt, task, node, .. } => {
                 assert!(!self.cancelled.contains(&attempt));

@@ -113,3 +113,11 @@ fn lost_map_output_is_paid_for_again() {
     assert_eq!((forecast.seconds, forecast.attempts), (24.0, 10));
     assert!(!Simulation { rule: Rule::Greedy, ..simulation }.run().unwrap().is_complete);
 }
+
+#[test]
+fn one_long_task_spreads_over_thousands_of_slots() {
+    let job = Described { maps: 1, map_seconds: 40_000.0, copies: 0, may_steal: true, ..JOB };
+    let forecast = Simulation { start_up: 0.01, ..cluster(500, 8, job) }.run().unwrap();
+    // Shared evenly from the start, it would take 10 s.
+    assert!(forecast.seconds < 12.0 && forecast.steals < 10 * 4000, "{forecast:?}");
+}

@@ -91,8 +91,10 @@ impl Cluster {
                         }
                         Command::Accept { task, .. } => accepted.push(task.index),
                         Command::Discard { .. } => {}
-                        other
-                        @ (Command::Begun(_) | Command::Recall(_) | Command::Reset { .. }) => {
+                        other @ (Command::Begun(_)
+                        | Command::Recall(_)
+                        | Command::Excuse(_)
+                        | Command::Reset { .. }) => {
                             panic!("{other:?}")
                         }
                         Command::Finish { .. } => {

@@ -229,12 +229,6 @@ impl<'a> Attempt<'a> {
         (splits, open_splits(splits, next_cut, self.frontier, &self.workspace))
     }
 
-    /// The partition that a task of a stage that reads tables has.
-    #[cfg(feature = "formats")]
-    pub fn partition(&self) -> u32 {
-        self.assignment.task.index as u32
-    }
-
     /// Runs what writes each side, if there is any, and makes that the shuffle that it reads.
     pub fn shuffle_locally(&self, sides: &[Arc<RunTask>]) -> Result<()> {
         let mut runs = InputRuns { all: Vec::new(), last_side: 0 };

@@ -53,7 +53,7 @@ pub(crate) struct Stage {
     /// Also its identity.
     pub run: Arc<RunTask>,
     /// If its files are those of tables, one table after another: how many each has. Its tasks then
-    /// take one partition of them all.
+    /// take one partition of them all, or without `local_sides` some whole partitions of the one.
     pub partitions: Option<u32>,
     /// How many sides each task groups by itself, in place of a shuffle.
     pub local_sides: usize,

@@ -2,6 +2,7 @@
 
 mod file;
 mod parts;
+mod single;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use crate::{conform, schema_from_bytes, to_json, to_text, widen};
 use file::FileWriter;
 use parts::Manifest;
 pub use parts::PartsWriter;
+pub use single::SingleWriter;
 
 /// What a writer may use, and what the job asks of all its files.
 #[derive(Clone, Copy, Debug)]

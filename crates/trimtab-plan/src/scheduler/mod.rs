@@ -237,7 +237,10 @@ impl Scheduler {
                 self.advance(task.job);
             }
             Outcome::Returned => self.enqueue(task),
-            _ if ended.has_lost_input || !job.has_inputs(task.stage) => self.enqueue(task),
+            _ if ended.has_lost_input || !job.has_inputs(task.stage) => {
+                self.commands.push(Command::Excuse(task));
+                self.enqueue(task);
+            }
             Outcome::Failed if job.spend_retry(task) => self.enqueue(task),
             _ => self.finish(task.job, Ending::Failed(task)),
         }

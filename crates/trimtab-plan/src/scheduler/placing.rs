@@ -26,7 +26,7 @@ impl Task {
             // Queues by node would undo the round robin, and gain nothing.
             Target::Anywhere => self.shape.server.is_none(),
             Target::Near(_) => true,
-            Target::OneOf(_) | Target::Home(_) => false,
+            Target::OneOf(_) | Target::Home(_) | Target::NearHome(_) => false,
         }
     }
 
@@ -37,6 +37,9 @@ impl Task {
             (Target::OneOf(wanted), _) if !wanted.iter().any(is_live) => return false,
             (Target::OneOf(wanted), _) => Wish::OneOf(wanted.clone()),
             (Target::Home(key), _) => Wish::OneOf(nodes.home(*key).into_iter().collect()),
+            (Target::NearHome(key), _) => nodes.home(*key).map_or(Wish::Anywhere, |node| {
+                Wish::Planned { node, slots: nodes.slots(node), local: [node].into() }
+            }),
             (_, planned @ Wish::Planned { node, .. }) if is_live(&node) => planned,
             _ => Wish::Anywhere,
         };

@@ -51,6 +51,8 @@ pub enum Target {
     OneOf(Arc<[NodeId]>),
     /// On whichever node is the key's primary when the task starts.
     Home(AffinityKey),
+    /// On any node, but best on the key's primary.
+    NearHome(AffinityKey),
 }
 
 /// What the scheduler knows of a task.
@@ -166,6 +168,9 @@ pub enum Command {
     Cancel { attempt: AttemptId, seat: Seat },
     /// This attempt's output and counters are now the task's, in place of any earlier ones.
     Accept { attempt: AttemptId, task: TaskId, node: NodeId },
+    /// The task's latest failure does not count, since its input was lost. There is nothing to do but
+    /// to note it.
+    Excuse(TaskId),
     /// Nothing will read what this attempt wrote: free it.
     Discard { attempt: AttemptId, node: NodeId },
     /// The stage was made from output that has changed. Forget its tasks: it will be planned again.

@@ -19,6 +19,9 @@ const REFUSAL: Duration = Duration::from_millis(250);
 const WORTH_A_TWIN: (f64, f64) = (2.0, 0.5);
 /// Looking for victims takes a pass over the attempts, so each event pays for this many of them.
 const ATTEMPTS_PER_EVENT: usize = 128;
+/// An attempt gives up one piece at a time. With more thieves than this it is halved instead, so that
+/// the halves can be cut side by side.
+const MOST_THIEVES: u32 = 64;
 
 struct Victim {
     attempt: AttemptId,
@@ -40,9 +43,32 @@ impl Victim {
     }
 }
 
+/// Deals idle slots to whichever victim would still end last, and returns how many are left.
+fn deal(victims: &mut [Victim], mut spare: usize) -> usize {
+    // Dealing one by one would bring every victim below this level, so start from there.
+    let level = victims.iter().map(|victim| victim.seconds_left).sum::<f64>() / spare as f64;
+    for victim in victims.iter_mut() {
+        let most = victim.seconds_left / victim.smallest_piece - 1.0;
+        let due = (victim.seconds_left / level).min(most) as usize;
+        let more = due.saturating_sub(victim.thieves as usize).min(spare);
+        victim.thieves += more as u32;
+        spare -= more;
+    }
+    let ranked = |(place, victim): (usize, &Victim)| Some((victim.urgency()?, Reverse(place)));
+    let mut latest: BinaryHeap<_> = victims.iter().enumerate().filter_map(ranked).collect();
+    while spare > 0
+        && let Some((_, Reverse(place))) = latest.pop()
+    {
+        victims[place].thieves += 1;
+        spare -= 1;
+        latest.extend(ranked((place, &victims[place])));
+    }
+    spare
+}
+
 impl Scheduler {
-    /// Deals the idle slots, one by one, to whichever task would still end last. Each such task is
-    /// asked for one piece; when it has answered, the dealing starts again.
+    /// Each task that is dealt idle slots is asked for one piece; when it has answered, the dealing
+    /// starts again.
     pub(super) fn steal(&mut self, is_tick: bool) {
         let (idle, now) = (self.nodes.idle_slots(), self.now);
         self.events_since_stealing += 1;
@@ -55,16 +81,7 @@ impl Scheduler {
         let victim = |(&attempt, running)| self.as_victim(attempt, running, now);
         let mut victims: Vec<Victim> = self.running.iter().filter_map(victim).collect();
         let promised = self.running.values().filter(|running| running.is_being_cut).count();
-        let mut spare = idle.saturating_sub(promised);
-        let ranked = |(place, victim): (usize, &Victim)| Some((victim.urgency()?, Reverse(place)));
-        let mut latest: BinaryHeap<_> = victims.iter().enumerate().filter_map(ranked).collect();
-        while spare > 0
-            && let Some((_, Reverse(place))) = latest.pop()
-        {
-            victims[place].thieves += 1;
-            spare -= 1;
-            latest.extend(ranked((place, &victims[place])));
-        }
+        let spare = deal(&mut victims, idle.saturating_sub(promised));
         for Victim { attempt, thieves, is_being_cut, .. } in victims {
             if let Some(running) = self.running.get_mut(&attempt)
                 && thieves > 0
@@ -74,7 +91,7 @@ impl Scheduler {
                 self.commands.push(Command::Cut {
                     attempt,
                     seat: running.seat,
-                    pieces: thieves + 1,
+                    pieces: if thieves > MOST_THIEVES { 2 } else { thieves + 1 },
                 });
             }
         }

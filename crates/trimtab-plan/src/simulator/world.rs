@@ -158,8 +158,8 @@ impl World<'_> {
             Command::Finish { ending, .. } => self.ending = Some(ending),
             // Only at the job's end, since nothing here fails, differs or is tried twice at once.
             Command::Cancel { .. } => {}
-            Command::Begun(_) | Command::Recall(_) | Command::Reset { .. } => {
-                unreachable!("the tasks are not calls, and their output never differs")
+            Command::Begun(_) | Command::Recall(_) | Command::Excuse(_) | Command::Reset { .. } => {
+                unreachable!("the tasks are not calls, never fail, and their output never differs")
             }
         }
     }

@@ -47,8 +47,10 @@ struct Attempt {
     task: TaskId,
     seat: Seat,
     is_call: bool,
-    /// Its job's, from when it begins and for as long as it shows there.
+    /// Its job's, from when it begins or the job ends, and for as long as it shows there.
     status: Option<Arc<Status>>,
+    /// It is in its slot's queue as far as we know, and does not count among its task's attempts.
+    is_queued: bool,
     /// Once it is cancelled or its node is lost, its news is of no interest.
     is_wanted: bool,
 }
@@ -168,6 +170,7 @@ impl Coordinator {
         self.set(settings);
         self.executor.remove_node(node);
         for (&id, lost) in self.attempts.iter_mut().filter(|(_, one)| one.seat.node == node) {
+            lost.is_queued = false;
             lost.status.take().inspect(|status| status.record().end_attempt(lost.task, true));
             if std::mem::take(&mut lost.is_wanted)
                 && let Some(Job::Shuffle(job)) = self.jobs.get_mut(&lost.task.job)
@@ -217,7 +220,11 @@ impl Coordinator {
         let Some(ended) = self.attempts.remove(&attempt) else { return };
         let Attempt { task, seat, is_wanted, .. } = ended;
         if let Some(status) = &ended.status {
-            status.record().end_attempt(task, !matches!(end, End::Returned));
+            let (mut record, has_run) = (status.record(), !matches!(end, End::Returned));
+            if has_run && ended.is_queued {
+                record.count_attempt(task, self.roster.name(seat.node));
+            }
+            record.end_attempt(task, has_run || ended.is_queued);
         }
         let outcome = match (end, self.jobs.get_mut(&task.job).filter(|_| is_wanted)) {
             (End::Failed(failure), Some(job)) => {
@@ -275,6 +282,10 @@ impl Coordinator {
                 self.executor.cancel(seat, attempt);
             }
             Command::Accept { attempt, task, node } => self.accept(attempt, task, node)?,
+            Command::Excuse(task) => {
+                let Job::Shuffle(job) = self.jobs.get_mut(&task.job)? else { return None };
+                job.excuse_failure(task);
+            }
             Command::Discard { attempt, .. } => self.executor.discard(attempt),
             Command::Reset { job, stage } => {
                 let is_stale = |one: &&mut Attempt| (one.task.job, one.task.stage) == (job, stage);
@@ -303,7 +314,9 @@ impl Coordinator {
     fn start(&mut self, id: AttemptId, task: TaskId, seat: Seat) -> Option<()> {
         let job = self.jobs.get_mut(&task.job)?;
         let is_call = matches!(job, Job::Calls(_));
-        self.attempts.insert(id, Attempt { task, seat, is_call, status: None, is_wanted: true });
+        let attempt =
+            Attempt { task, seat, is_call, status: None, is_queued: true, is_wanted: true };
+        self.attempts.insert(id, attempt);
         match job {
             Job::Calls(job) => self.executor.call(seat, id, job.call(task)),
             Job::Shuffle(job) => {
@@ -320,6 +333,7 @@ impl Coordinator {
         let attempt = self.attempts.get_mut(&id)?;
         let status = attempt.status.insert(self.jobs.get(&attempt.task.job)?.status().clone());
         status.record().begin_attempt(attempt.task, self.roster.name(attempt.seat.node));
+        attempt.is_queued = false;
         Some(())
     }
 
@@ -329,7 +343,11 @@ impl Coordinator {
         match (job, self.success.take()?) {
             (Job::Calls(job), End::Answered(answer)) => job.accept(task, answer, node),
             (Job::Shuffle(job), End::Shuffled(success, digest)) => {
-                job.accept(attempt, task, *success, digest)
+                job.accept(attempt, task, *success, digest);
+                // Its output is staged, and nothing reads the runs that it made for itself.
+                if task.stage.0 + 1 == job.job.built.plan.stages.len() {
+                    self.executor.discard(attempt);
+                }
             }
             _ => unreachable!("an attempt answers for the kind of job that it was given"),
         }
@@ -341,6 +359,11 @@ impl Coordinator {
         let mut record = job.status().record();
         if let Ending::Failed(task) | Ending::Stranded(task) = ending {
             record.end_task(task, State::Failed, None);
+        }
+        // A slot may have run calls that it was handed ahead. Only their ends will tell.
+        for ahead in self.attempts.values_mut().filter(|one| one.task.job == id && one.is_queued) {
+            record.watch_attempt(ahead.task);
+            ahead.status = Some(job.status().clone());
         }
         record.cancel_tasks(true);
         drop(record);

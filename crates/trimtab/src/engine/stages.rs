@@ -257,6 +257,10 @@ impl RunningJob {
         let _ = std::fs::remove_file(path_of(attempt, &self.job.staging));
     }
 
+    pub fn excuse_failure(&mut self, task: TaskId) {
+        self.stages[task.stage.0].tasks[task.index].failures -= 1;
+    }
+
     pub fn succeed(self) {
         let result = self.check_tiling().map(|()| (self.parts(), self.summary()));
         let _ = self.job.done.send((result, self.report()));
@@ -316,7 +320,8 @@ impl RunningJob {
                 let seconds =
                     |bytes| report.work_seconds * bytes as f64 / stage.units.max(1) as f64;
                 let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);
-                return StageReport { largest_whole_file_seconds, ..report };
+                let is_fixed = planned.partitions.is_some();
+                return StageReport { largest_whole_file_seconds, is_fixed, ..report };
             };
             if input.is_merge {
                 return stage.history.report("merge", false, None, self.workers, now);

@@ -154,23 +154,34 @@ impl Record {
     }
 
     pub fn begin_attempt(&mut self, id: TaskId, node: Arc<str>) {
-        let now = SystemTime::now();
-        self.job.started.get_or_insert(now);
         if self.job.state == State::Queued {
             self.job.state = State::Running;
         }
+        self.watch_attempt(id);
+        self.count_attempt(id, node);
+    }
+
+    /// Notes an attempt that may be running.
+    pub fn watch_attempt(&mut self, id: TaskId) {
         if let Some(task) = self.task(id) {
-            (task.state, task.node) = (State::Running, Some(node));
-            (task.started, task.finished) = (Some(now), None);
-            (task.attempts, task.live) = (task.attempts + 1, task.live + 1);
+            (task.state, task.finished, task.live) = (State::Running, None, task.live + 1);
         }
     }
 
-    /// For each [`Record::begin_attempt`]. `has_run` is false if its slot gave it back after all.
-    pub fn end_attempt(&mut self, id: TaskId, has_run: bool) {
+    pub fn count_attempt(&mut self, id: TaskId, node: Arc<str>) {
+        let now = SystemTime::now();
+        self.job.started.get_or_insert(now);
+        if let Some(task) = self.task(id) {
+            (task.node, task.started, task.attempts) = (Some(node), Some(now), task.attempts + 1);
+        }
+    }
+
+    /// For each one that is watched. `is_counted_rightly` is false if it was counted, and its slot gave
+    /// it back after all.
+    pub fn end_attempt(&mut self, id: TaskId, is_counted_rightly: bool) {
         let Some(task) = self.task(id).filter(|task| task.live > 0) else { return };
         task.live -= 1;
-        task.attempts -= u32::from(!has_run);
+        task.attempts -= u32::from(!is_counted_rightly);
         match task.state {
             State::Running if task.live == 0 => task.state = State::Queued,
             State::Cancelling if task.live == 0 => task.end(State::Cancelled, SystemTime::now()),

@@ -18,6 +18,9 @@ const SMALLEST_MAP_TASK: u64 = 32 << 10;
 const SMALLEST_REDUCE_TASK: u64 = 256 << 10;
 /// More than this is too much to do again after a failure.
 const LARGEST_MAP_TASK: u64 = 2 << 30;
+/// Partitions that need no task of their own are put together up to this size, in bytes, as long as
+/// each slot still gets this many tasks: nothing can be stolen from them.
+const PARTITION_RUNS: (u64, u64) = (16 << 20, 4);
 /// The cost of a whole stage, as the scheduler sees it. A cost model has no unit.
 const STAGE_WEIGHT: f64 = 1e12;
 
@@ -41,6 +44,18 @@ pub(super) fn cut_files(
         return locality::cut(files, map_task_count(files, slots, has_programs), homes);
     };
     let whole = |file| plan_splits(std::slice::from_ref(file), 1).concat();
+    if stage.local_sides == 0 {
+        let size = |file: &InputFile| file.size.unwrap_or(0);
+        let share = files.iter().map(size).sum::<u64>() / (PARTITION_RUNS.1 * slots as u64);
+        let mut filled = 0;
+        let runs = files.chunk_by(|last, next| {
+            filled += size(last);
+            let fits = filled + size(next) <= share.min(PARTITION_RUNS.0);
+            filled = if fits { filled } else { 0 };
+            fits
+        });
+        return runs.map(|run| Vec::from_iter(run.iter().flat_map(whole)).into()).collect();
+    }
     (0..count)
         .map(|first| files.iter().skip(first).step_by(count).flat_map(whole).collect::<Vec<_>>())
         .map(MapTask::from)
@@ -62,13 +77,14 @@ fn map_task_count(files: &[InputFile], slots: usize, has_programs: bool) -> usiz
 pub(super) fn map_tasks(stage: &Stage, mut tasks: Vec<MapTask>, options: &JobOptions) -> Tasks {
     // An empty input still gives an output with a part.
     tasks.resize(tasks.len().max(1), MapTask::default());
+    let is_by_partition = stage.partitions == Some(tasks.len() as u32);
     let task = |(index, MapTask { splits, near }): (u32, MapTask)| {
         let weight = Weight { indivisible: 0, total: splits.iter().map(units).sum() };
         let server = splits.first().and_then(|split| Some(split.remote()?.server.clone()));
-        let target = match stage.partitions {
-            Some(_) => Target::Home(AffinityKey::of_partition(index)),
-            None if near.is_empty() => Target::Anywhere,
-            None => Target::Near(near.into_iter().map(Holder::node).collect()),
+        let target = match is_by_partition {
+            true => Target::NearHome(AffinityKey::of_partition(index)),
+            false if near.is_empty() => Target::Anywhere,
+            false => Target::Near(near.into_iter().map(Holder::node).collect()),
         };
         (Work::Splits(splits.into()), TaskShape { target, server, ..weight.into() })
     };

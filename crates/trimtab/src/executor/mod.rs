@@ -5,6 +5,7 @@ mod launch;
 mod processes;
 mod protocol;
 mod slot;
+mod sweeper;
 mod threads;
 mod worker;
 
@@ -97,7 +98,7 @@ pub(crate) trait Executor: Send {
     /// Asks an attempt to end soon.
     fn cancel(&mut self, seat: Seat, attempt: AttemptId);
 
-    /// Frees the shuffle output of an attempt that has ended.
+    /// Soon frees the shuffle output and the scratch files of an attempt that has ended.
     fn discard(&mut self, attempt: AttemptId);
 
     /// Gives up a node's slots, and cancels their attempts.
@@ -115,11 +116,6 @@ pub(crate) fn start(
         ExecutorKind::Threads => Box::new(threads::Threads::new(jobs, budget, scratch, notify)),
         ExecutorKind::Processes => Box::new(processes::Processes::new(scratch, notify)),
     }
-}
-
-fn remove_files_of(attempt: AttemptId, scratch: &Path) {
-    // Most attempts have no folder, and whatever stays goes with the scratch folder.
-    let _ = std::fs::remove_dir_all(crate::attempt::path_of(attempt, scratch));
 }
 
 /// No user's code runs under these locks, so a poisoned one still holds good data.

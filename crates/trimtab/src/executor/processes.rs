@@ -5,9 +5,7 @@ use std::io::{self, BufReader};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Child;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -15,8 +13,10 @@ use std::time::Instant;
 use trimtab_plan::scheduler::{Reading, Seat};
 use trimtab_plan::{AttemptId, JobId, NodeId};
 
+use super::launch::{Process, generation, worker_command};
 use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
-use super::{End, Executor, GRACE, Notice, Notify, Settings, lock, remove_files_of};
+use super::sweeper::Sweeper;
+use super::{End, Executor, GRACE, Notice, Notify, Settings, lock};
 use crate::Error;
 use crate::attempt::Assignment;
 use crate::compute::Call;
@@ -30,10 +30,11 @@ pub(super) struct Processes {
     to_flush: BTreeSet<Seat>,
     /// Cancelled calls, and when their workers are killed if they have not ended by then.
     deadlines: VecDeque<(Instant, Seat, AttemptId)>,
+    sweeper: Sweeper,
 }
 
 /// A process with a thread that writes to it and one that listens, so that it can never hold up the
-/// coordinator. Dropping it kills the process, and ends its attempts.
+/// coordinator. Dropping it kills the process and those that it started, and ends its attempts.
 struct Worker {
     socket: Arc<UnixStream>,
     ledger: Arc<Mutex<Ledger>>,
@@ -41,6 +42,7 @@ struct Worker {
     writer: mpsc::Sender<Vec<Request>>,
     listener: Option<JoinHandle<()>>,
     job: Option<JobId>,
+    generation: u64,
 }
 
 #[derive(Default)]
@@ -51,32 +53,18 @@ struct Ledger {
     is_dead: bool,
 }
 
-struct Process(Child);
-
-impl Process {
-    fn kill(&mut self) -> String {
-        let _ = self.0.kill();
-        self.0.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.kill();
-    }
-}
-
 impl Worker {
     fn spawn(node: &str, notify: Notify) -> io::Result<Worker> {
         if super::worker::is_worker() {
             return Err(io::Error::other("this program must call trimtab::serve_if_worker first"));
         }
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = super::launch::worker_command()?;
-        // In a group of its own, so that Ctrl-C reaches only the coordinator, and is no crash.
-        command.arg(WORKER_FLAG).stdin(OwnedFd::from(theirs)).process_group(0);
-        let process = Process(command.spawn()?);
+        let (generation, mut command) = (generation(), worker_command()?);
+        let process = Process::spawn(command.arg(WORKER_FLAG).stdin(OwnedFd::from(theirs)))?;
         let (socket, ledger) = (Arc::new(ours), Arc::<Mutex<Ledger>>::default());
+        // A child that it forked may keep the other end open.
+        let orphaned = socket.clone();
+        process.on_exit(move || drop(orphaned.shutdown(Shutdown::Both)))?;
         let (writer, batches) = mpsc::channel();
         let (to, from, heard) = (socket.clone(), socket.clone(), ledger.clone());
         let write = move || batches.iter().try_for_each(|batch: Vec<Request>| send(&*to, &batch));
@@ -90,6 +78,7 @@ impl Worker {
             writer,
             listener,
             job: None,
+            generation,
         })
     }
 
@@ -110,6 +99,10 @@ impl Worker {
     fn is_idle(&self) -> bool {
         let ledger = lock(&self.ledger);
         ledger.owed.is_empty() && !ledger.is_dead
+    }
+
+    fn is_to_be_replaced(&self) -> bool {
+        self.generation != generation() && self.is_idle()
     }
 
     /// `None` if the attempt has ended.
@@ -160,7 +153,8 @@ fn listen(socket: &UnixStream, mut process: Process, ledger: &Mutex<Ledger>, not
 impl Processes {
     pub fn new(scratch: &Path, notify: Notify) -> Processes {
         let (workers, names, to_flush, deadlines) = Default::default();
-        Processes { scratch: scratch.into(), notify, workers, names, to_flush, deadlines }
+        let (scratch, sweeper) = (scratch.into(), Sweeper::new(scratch));
+        Processes { scratch, notify, workers, names, to_flush, deadlines, sweeper }
     }
 
     /// Makes the seat's worker answerable for an attempt. If there can be none, ends the attempt.
@@ -170,7 +164,7 @@ impl Processes {
         attempt: AttemptId,
         assignment: Option<Box<Assignment>>,
     ) -> Option<&mut Worker> {
-        let refused = match self.workers.get(&seat) {
+        let refused = match self.workers.get(&seat).filter(|worker| !worker.is_to_be_replaced()) {
             Some(worker) => worker.owe(attempt, assignment).err(),
             None => Some(assignment),
         };
@@ -192,12 +186,19 @@ impl Processes {
 
     /// Another slot's if one is idle, so that there are only as many as ever ran at once.
     fn spare_worker(&mut self, node: NodeId) -> io::Result<Worker> {
-        let is_spare = |seat: &Seat, worker: &mut Worker| seat.node == node && worker.is_idle();
+        self.drop_old_workers();
+        let is_spare = |seat: &Seat, worker: &mut Worker| {
+            seat.node == node && worker.generation == generation() && worker.is_idle()
+        };
         let spare = self.workers.extract_if(.., is_spare).next();
         spare.map_or_else(
             || Worker::spawn(&self.names[&node], self.notify.clone()),
             |(_, worker)| Ok(worker),
         )
+    }
+
+    fn drop_old_workers(&mut self) {
+        self.workers.retain(|_, worker| !worker.is_to_be_replaced());
     }
 
     fn ask(&mut self, seat: Seat, request: Request) {
@@ -252,6 +253,7 @@ impl Executor for Processes {
                 self.workers.remove(&seat);
             }
         }
+        self.drop_old_workers();
         self.workers.values().filter_map(|worker| lock(&worker.ledger).reading).collect()
     }
 
@@ -276,7 +278,7 @@ impl Executor for Processes {
     }
 
     fn discard(&mut self, attempt: AttemptId) {
-        remove_files_of(attempt, &self.scratch);
+        self.sweeper.sweep(attempt, Vec::new());
     }
 
     fn remove_node(&mut self, node: NodeId) {

@@ -11,7 +11,8 @@ use trimtab_plan::{AttemptId, NodeId};
 use trimtab_shuffle::{Budget, HeldMemory, Run, Workspace};
 
 use super::slot::{Controls, Slot};
-use super::{End, Executor, GRACE, Notice, Notify, STACK, Settings, digest, lock, remove_files_of};
+use super::sweeper::Sweeper;
+use super::{End, Executor, GRACE, Notice, Notify, STACK, Settings, digest, lock};
 use crate::attempt::{Assignment, Attempt, InputRuns, MapOutput, path_of};
 use crate::compute::Call;
 use crate::job::BuiltJob;
@@ -25,6 +26,7 @@ pub(super) struct Threads {
     names: BTreeMap<NodeId, String>,
     /// Those of removed nodes that were still busy.
     closed: Vec<Arc<Slot<Order>>>,
+    sweeper: Sweeper,
 }
 
 struct Shared {
@@ -66,6 +68,7 @@ impl Shared {
 impl Threads {
     pub fn new(jobs: &Jobs, budget: Budget, scratch: &Path, notify: Notify) -> Threads {
         let (outputs, slots, unsent, names, closed) = Default::default();
+        let sweeper = Sweeper::new(scratch);
         let (jobs, held, scratch) = (jobs.clone(), HeldMemory::new(budget), scratch.into());
         Threads {
             shared: Shared { jobs, held, scratch, notify, outputs }.into(),
@@ -73,6 +76,7 @@ impl Threads {
             unsent,
             names,
             closed,
+            sweeper,
         }
     }
 
@@ -156,11 +160,7 @@ impl Executor for Threads {
 
     fn discard(&mut self, attempt: AttemptId) {
         let runs = lock(&self.shared.outputs).remove(&attempt);
-        if runs.is_some() {
-            // Unmapping takes milliseconds per run, in which no job would be scheduled.
-            drop(std::thread::Builder::new().spawn(move || drop(runs)));
-        }
-        remove_files_of(attempt, &self.shared.scratch);
+        self.sweeper.sweep(attempt, runs.unwrap_or_default());
     }
 
     fn remove_node(&mut self, node: NodeId) {

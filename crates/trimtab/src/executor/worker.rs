@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
+use rustix::process::{Signal, getpid, kill_process_group};
 use trimtab_shuffle::{Run, Workspace};
 
 use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
@@ -54,7 +55,7 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
     // On its own thread, so that we end with the coordinator even in the middle of an attempt.
     std::thread::spawn(move || {
         let _ = listen(socket, &listening.0, &listening.1);
-        std::process::exit(0)
+        leave()
     });
     std::thread::spawn(move || {
         loop {
@@ -79,9 +80,18 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
                 }
             }
         };
-        line.say(&Reply::Ended(attempt, end))?;
+        if line.say(&Reply::Ended(attempt, end)).is_err() {
+            leave()
+        }
     }
     Ok(())
+}
+
+/// The coordinator is gone, so nobody else will end the processes that users' code has started.
+fn leave() -> ! {
+    // By our own id, so that a worker that leads no group kills nobody else's.
+    let _ = kill_process_group(getpid(), Signal::KILL);
+    std::process::exit(0)
 }
 
 fn listen(socket: UnixStream, line: &Line, slot: &Slot<Order>) -> io::Result<()> {

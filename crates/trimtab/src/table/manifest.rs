@@ -34,6 +34,12 @@ pub(super) fn file_name(partition: u32) -> String {
     format!("part-{partition:05}.parquet")
 }
 
+/// The partition of a path that ends in a [`file_name`].
+pub(super) fn number_of(path: &str) -> u32 {
+    let digits = path.rsplit('-').next().and_then(|end| end.strip_suffix(".parquet"));
+    digits.and_then(|digits| digits.parse().ok()).expect("a table's stage reads only its files")
+}
+
 /// The error for a table whose files are not what was written.
 pub(super) fn changed(place: &Path, why: impl std::fmt::Display) -> Error {
     let why = format!("{why}; a table's files cannot be changed, so create it again");

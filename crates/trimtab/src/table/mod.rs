@@ -20,6 +20,7 @@
 //! ```
 
 mod chunk;
+mod journal;
 mod key;
 mod manifest;
 mod partition;

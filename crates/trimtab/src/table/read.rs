@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::path::Path;
 
-use super::manifest::Manifest;
+use super::manifest::{Manifest, number_of};
 use super::partition::find;
 use super::scalar::Scalars;
 use super::{FromScalars, Scalar, Table};
@@ -12,7 +12,7 @@ use crate::plan::Partitioning;
 use crate::rows::{Column, RecordBatch};
 use crate::{Dataset, Error, Grouped, Job, Key, Result, Value, panics};
 
-/// The rows of a table, which a task for each partition reads on that partition's node.
+/// The rows of a table, which tasks read in whole partitions.
 #[must_use = "a table's rows do nothing until they are written"]
 pub struct TableRows {
     table: Table,
@@ -87,26 +87,34 @@ impl TableRows {
     fn decode(self, columns: Vec<usize>) -> Dataset<RecordBatch> {
         let TableRows { table, upstream } = self;
         upstream.produce(move |attempt, sink: Sink<RecordBatch>| {
-            let partition = table.partition(attempt.partition());
-            let path = partition.path();
             // Nothing can be stolen, so the claims only show progress.
             let (splits, mut claims) = attempt.open_splits(|_, _| None);
-            let others = splits.iter().take_while(|split| split.name() != path.to_string_lossy());
-            let base: u64 = others.map(|split| split.size()).sum();
-            let bytes_per_row = partition.bytes() as f64 / partition.rows().max(1) as f64;
-            let (block, mut before) = (attempt.workspace.budget.io_block(), 0);
-            for batch in partition.decode(partition.open()?, columns.clone(), block)? {
-                claims.covers(base + (before as f64 * bytes_per_row) as u64)?;
-                attempt.workspace.check_cancelled()?;
-                let batch = batch?;
-                let rows = batch.num_rows() as u64;
-                attempt.tally.borrow_mut().lines_read += rows;
-                let place = |row: u64| format!("{}, row {}", path.display(), before + row + 1);
-                panics::catch(|| sink(&batch)).map_err(|error| match error {
-                    _ if rows == 1 || matches!(error, Error::InBlock(..)) => error.at(place),
-                    _ => error.at(|_| format!("{} or the {} rows after it", place(0), rows - 1)),
-                })?;
-                before += rows;
+            // A join's task has the files of one partition in both tables.
+            let mut numbers: Vec<_> = splits.iter().map(|split| number_of(split.name())).collect();
+            numbers.dedup();
+            let first = table.partition(numbers[0]).path();
+            let others = splits.iter().take_while(|split| split.name() != first.to_string_lossy());
+            let mut base: u64 = others.map(|split| split.size()).sum();
+            for partition in numbers.into_iter().map(|number| table.partition(number)) {
+                let path = partition.path();
+                let bytes_per_row = partition.bytes() as f64 / partition.rows().max(1) as f64;
+                let (block, mut before) = (attempt.workspace.budget.io_block(), 0);
+                for batch in partition.decode(partition.open()?, columns.clone(), block)? {
+                    claims.covers(base + (before as f64 * bytes_per_row) as u64)?;
+                    attempt.workspace.check_cancelled()?;
+                    let batch = batch?;
+                    let rows = batch.num_rows() as u64;
+                    attempt.tally.borrow_mut().lines_read += rows;
+                    let place = |row: u64| format!("{}, row {}", path.display(), before + row + 1);
+                    panics::catch(|| sink(&batch)).map_err(|error| match error {
+                        _ if rows == 1 || matches!(error, Error::InBlock(..)) => error.at(place),
+                        _ => {
+                            error.at(|_| format!("{} or the {} rows after it", place(0), rows - 1))
+                        }
+                    })?;
+                    before += rows;
+                }
+                base += partition.bytes();
             }
             Ok(())
         })

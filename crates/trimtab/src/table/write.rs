@@ -10,9 +10,9 @@ use trimtab_shuffle::{Layout, Record, ShuffleWriter};
 use super::manifest::{Manifest, Stored};
 use super::partition::find;
 use super::scalar::Scalars;
-use super::{KeyColumn, MOST_PARTITIONS, chunk, key};
+use super::{KeyColumn, MOST_PARTITIONS, chunk, journal, key};
 use crate::attempt::Attempt;
-use crate::dataset::{Sink, take_value};
+use crate::dataset::Sink;
 use crate::error::excerpt;
 use crate::plan::{Destination, Ranging, ShuffleInput};
 use crate::rows::arrow_array::ArrayRef;
@@ -20,14 +20,11 @@ use crate::rows::arrow_array::cast::AsArray;
 use crate::rows::arrow_schema::DataType;
 use crate::rows::arrow_select::{concat::concat_batches, interleave::interleave_record_batch};
 use crate::rows::{Column, ColumnType, Format, RecordBatch, Rows, Schema, SchemaRef, WriteOptions};
-use crate::{Dataset, Error, Plan, Result, append_value};
+use crate::{Dataset, Error, Plan, Result};
 
 /// Rows are dealt out when there is this much of them for each partition, if the memory allows.
 /// Less makes chunks that cost more to frame than to copy, and more falls out of the cache.
 const HELD_PER_PARTITION: usize = 64 << 10;
-/// In a task's folder: its Parquet file, and what the manifest says of that.
-const FILE: &str = "partition";
-const ENTRY: &str = "entry";
 
 impl Rows {
     /// Writes the rows as a table with that many partitions, whole or not at all. Within a partition
@@ -94,7 +91,7 @@ impl Dataset<RecordBatch> {
         });
         let destination = Destination::Arranged(
             Destination::Folder(output).into(),
-            Box::new(move |folders, job, _| arrange(folders, columns.clone(), job.must_sync())),
+            Box::new(move |files, job, _| arrange(files, columns.clone(), job.must_sync())),
         );
         Ok(chunks.finish(destination, move |attempt, produce| {
             write_partition(attempt, &target, |sink| produce(attempt, sink))
@@ -238,38 +235,26 @@ fn write_partition(
     target: &Target,
     produce: impl FnOnce(Sink<RecordBatch>) -> Result<()>,
 ) -> Result<()> {
-    let (job, budget, folder) = (attempt.job(), attempt.workspace.budget, attempt.staged_path());
+    let (job, budget, path) = (attempt.job(), attempt.workspace.budget, attempt.staged_path());
     let (codec, sync) = (job.spec.options.compress, job.must_sync());
     let resources =
         Resources { codec, sync, memory: budget.sort_memory(), block: budget.io_block() };
-    let (mut writer, mut rows) = (target.writer(folder.clone(), resources)?, 0);
+    let (mut writer, mut rows) = (target.single_writer(&path, resources)?, 0);
     produce(&mut |batch| {
         rows += batch.num_rows() as u64;
         Ok(writer.write(batch)?)
     })?;
     writer.finish()?;
     attempt.tally.borrow_mut().records_written += rows;
-    let parts = target.arrange(std::slice::from_ref(&folder), resources)?;
-    let [part] = &parts[..] else { unreachable!("rows of one schema make one file") };
-    let mut entry = Vec::new();
-    append_value(&Stored::of_file(&part.staged, rows)?, &mut entry)?;
-    let written = std::fs::rename(&part.staged, folder.join(FILE))
-        .and_then(|()| std::fs::write(folder.join(ENTRY), entry));
-    Ok(written.map_err(trimtab_io::Error::on("write", &folder))?)
+    journal::note(&path, &Stored::of_file(&path, rows)?, attempt.slot())
 }
 
-/// `folders` are those of the partitions' tasks, side by side in the staging folder.
-fn arrange(folders: &[PathBuf], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
-    let entry = |folder: &PathBuf| {
-        let bytes =
-            std::fs::read(folder.join(ENTRY)).map_err(trimtab_io::Error::on("read", folder))?;
-        take_value(&mut &bytes[..])
-    };
-    let manifest = Manifest::new(key, folders.iter().map(entry).collect::<Result<_>>()?);
-    manifest.write(folders[0].parent().expect("it is in the staging folder"), sync)?;
-    let part = |folder: &PathBuf| Part {
+/// `files` are those of the partitions' tasks, side by side in the staging folder.
+fn arrange(files: &[PathBuf], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
+    Manifest::new(key, journal::look_up(files)?).write(journal::staging_of(&files[0]), sync)?;
+    let part = |file: &PathBuf| Part {
         extension: Format::Parquet.name().into(),
-        ..Part::plain(folder.join(FILE), None)
+        ..Part::plain(file.clone(), None)
     };
-    Ok(folders.iter().map(part).collect())
+    Ok(files.iter().map(part).collect())
 }

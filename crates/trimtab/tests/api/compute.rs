@@ -1,6 +1,8 @@
 //! Compute jobs: their tasks, the queue that they share, and nodes that come and go.
 
 pub mod failover;
+pub mod losses;
+pub mod processes;
 pub mod queue;
 pub mod shuffles;
 pub mod tasks;
@@ -15,7 +17,7 @@ use trimtab::{BString, Engine, JobHandle, Jobs, UserResult};
 use crate::support::*;
 
 pub fn jobs(jobs: Jobs) -> Jobs {
-    tasks::jobs(shuffles::jobs(jobs))
+    tasks::jobs(shuffles::jobs(processes::jobs(losses::jobs(jobs))))
         .with_function("echo", |_, bytes: BString| Ok(bytes))
         .with_function("node", |task, (): ()| Ok(task.node().to_string()))
         .with_function("log", |task, (sandbox, entry): (PathBuf, String)| {

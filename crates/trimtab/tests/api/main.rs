@@ -52,6 +52,7 @@ fn jobs() -> Jobs {
 
 fn main() -> ExitCode {
     trimtab::serve_if_worker(&jobs());
+    compute::processes::coordinate_if_asked();
     let threads = ("threads", ExecutorKind::Threads);
     let processes = ("processes", ExecutorKind::Processes);
     let both = &[threads, processes][..];
@@ -62,8 +63,10 @@ fn main() -> ExitCode {
         ("failures", failures::CRASHES, &[processes]),
         ("compute", compute::tasks::STORIES, both),
         ("compute", compute::tasks::CRASHES, &[processes]),
+        ("compute", compute::processes::STORIES, &[processes]),
         ("compute", compute::queue::STORIES, both),
         ("compute", compute::failover::STORIES, both),
+        ("compute", compute::losses::STORIES, both),
         ("compute", compute::shuffles::STORIES, both),
         ("rows", rows::STORIES, both),
         ("tables", tables::STORIES, both),

@@ -6,7 +6,7 @@ use std::fs;
 use trimtab::rows::arrow_array::{cast::AsArray, types::Int64Type};
 use trimtab::rows::{ColumnType, ReadOptions};
 use trimtab::table::Table;
-use trimtab::{Engine, ExecutorKind, Grouped, Job, Jobs, Result, Summary};
+use trimtab::{Engine, ExecutorKind, Grouped, Job, JobOptions, Jobs, Result, Summary};
 
 use crate::support::*;
 use crate::{Story, stories};
@@ -17,6 +17,9 @@ pub const STORIES: &[Story] = stories![
     groups_on_the_key_take_one_stage,
     anything_else_is_shuffled,
     partitions_run_at_home_and_move_when_it_is_lost,
+    idle_nodes_take_the_partitions_of_a_busy_one,
+    small_partitions_share_a_task_unless_they_are_colocated,
+    a_colocated_stage_leaves_no_runs_in_scratch,
     changed_files_fail_the_job,
     a_table_of_version_1_still_opens,
 ];
@@ -169,6 +172,7 @@ fn colocated_joins_give_the_records_of_shuffled_ones(executor: ExecutorKind) {
             (vec!["colocated join"], vec!["map", "map", "join"])
         );
         assert_eq!((colocated.report.stages[0].tasks.len(), colocated.retries), (3, 1));
+        assert!(colocated.report.stages[0].is_fixed && shuffled.report.stages[0].is_fixed);
         assert!(colocated.spilled_bytes > 0 && colocated.input_lines == 6900);
         assert!(joined(&colocated) == joined(&shuffled) && joined(&colocated) == naive_join(kind));
     }
@@ -206,8 +210,9 @@ fn partitions_run_at_home_and_move_when_it_is_lost(executor: ExecutorKind) {
         let nodes = engine.nodes();
         Vec::from_iter(table.partitions().map(|one| one.node(&nodes).unwrap().name.to_string()))
     };
-    let (before, submit) =
-        (homes(), || sandbox.submit(&engine, "join-tables outer a b", options()).unwrap());
+    let placement = "remote-mapper=1000000".parse().unwrap();
+    let (before, options) = (homes(), JobOptions { placement, ..options() });
+    let submit = || sandbox.submit(&engine, "join-tables outer a b", options.clone()).unwrap();
     let ran_on = |job: &trimtab::JobHandle| {
         wait_until(|| job.state().finished.is_some());
         Vec::from_iter(job.tasks().iter().map(|task| task.node.as_deref().unwrap().to_string()))
@@ -233,6 +238,37 @@ fn partitions_run_at_home_and_move_when_it_is_lost(executor: ExecutorKind) {
     );
     let summary = finish(job).unwrap();
     assert!(summary.retries == 0 && joined(&summary) == naive_join("outer"));
+}
+
+fn idle_nodes_take_the_partitions_of_a_busy_one(executor: ExecutorKind) {
+    let (sandbox, _) = with_tables(executor, &["0 a 24 int", "1 b 24 int"]);
+    let engine = sandbox.cluster(executor, &["x", "y"]);
+    fs::write(sandbox.path("hold"), "").unwrap();
+    let job = sandbox.submit(&engine, "join-tables outer a b", options()).unwrap();
+    wait_until(|| job.tasks().iter().filter(|task| task.finished.is_some()).count() == 23);
+    fs::remove_file(sandbox.path("held")).unwrap();
+    assert!(joined(&finish(job).unwrap()) == naive_join("outer"));
+}
+
+fn small_partitions_share_a_task_unless_they_are_colocated(executor: ExecutorKind) {
+    let (sandbox, engine) = with_tables(executor, &["0 a 60 int", "1 b 60 int"]);
+    for (how, tasks) in [("outer", 60..=60), ("unkeyed", 8..=12)] {
+        let summary = sandbox.run_on(&engine, &format!("join-tables {how} a b")).unwrap();
+        assert!(tasks.contains(&summary.report.stages[0].tasks.len()), "{how}");
+        assert!(summary.input_lines == 6900 && joined(&summary) == naive_join("outer"));
+    }
+}
+
+fn a_colocated_stage_leaves_no_runs_in_scratch(executor: ExecutorKind) {
+    fn has_attempts(folder: &std::path::Path) -> bool {
+        fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
+            entry.file_name().to_string_lossy().starts_with("attempt-")
+                || has_attempts(&entry.path())
+        })
+    }
+    let (sandbox, engine) = with_tables(executor, &["0 a 3 int", "1 b 3 int"]);
+    assert!(sandbox.run_on(&engine, "join-tables outer a b").unwrap().spilled_bytes > 0);
+    wait_until(|| !has_attempts(&sandbox.path("scratch")));
 }
 
 fn changed_files_fail_the_job(executor: ExecutorKind) {

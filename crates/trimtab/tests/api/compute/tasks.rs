@@ -16,6 +16,7 @@ pub const STORIES: &[crate::Story] = crate::stories![
     the_handle_is_a_future_that_threads_can_share,
     an_error_in_any_phase_fails_the_job,
     a_failed_task_cancels_its_siblings,
+    calls_that_ran_behind_a_failed_one_count_as_attempts,
     a_task_is_retried_as_often_as_it_asks,
     a_job_can_be_cancelled_in_any_phase,
     mistakes_are_named_before_any_task_runs,
@@ -169,6 +170,26 @@ fn a_failed_task_cancels_its_siblings(executor: ExecutorKind) {
     assert_fails(job.take_result(), &["task 1", "broken"]);
     wait_until(|| states(&job) == [State::Cancelled, State::Failed, State::Cancelled]);
     assert_eq!(sandbox.log(), [""; 0]);
+}
+
+fn calls_that_ran_behind_a_failed_one_count_as_attempts(executor: ExecutorKind) {
+    let sandbox = sandbox();
+    let engine = sandbox.engine(executor, 1, MIB);
+    // Where the failure falls in a batch is a matter of timing.
+    for failing in 1000..1005 {
+        let task = |index: usize| match index == failing {
+            true => Task::new("flaky", 1u32),
+            false => sandbox.logging(&index.to_string()),
+        };
+        let job = submit(&engine, Vec::from_iter((0..2000).map(task)));
+        assert_fails(job.take_result(), &["not yet"]);
+        wait_until(|| job.tasks().iter().all(|task| task.finished.is_some()));
+        let tried = job.tasks().into_iter().filter(|task| task.attempts == 1);
+        let tried = tried.map(|task| task.id.index).filter(|&index| index != failing);
+        let logged = sandbox.log().into_iter().map(|index| index.parse().unwrap());
+        assert_eq!(Vec::from_iter(tried), sorted::<usize>(logged.collect()));
+        fs::remove_file(sandbox.path("log")).unwrap();
+    }
 }
 
 fn a_task_is_retried_as_often_as_it_asks(executor: ExecutorKind) {
