@@ -64,7 +64,8 @@ def row(workload: Workload, timings: dict[str, list[Timing]]) -> str:
         f"{ratio:.2f}×",
         f"{workload.target:g}×" + ("" if ratio >= workload.target else " (missed)"),
     ]
-    return f"| {' | '.join(cells)} |"
+    others = [f"{name} {seconds[name]:.2f}" for name in workload.peers if name != fastest]
+    return f"| {' | '.join(cells)} | {'; '.join(others)} |"
 
 
 def main() -> None:
@@ -82,10 +83,8 @@ def main() -> None:
 
     chosen = arguments.workloads or names
     if workloads := [workload for workload in WORKLOADS if workload.name in chosen]:
-        print(
-            "| Workload | Seconds | Flushed | Peak MiB | Fastest peer | Seconds | Ratio | Target |"
-        )
-        print("|---|--:|--:|--:|---|--:|--:|--:|")
+        print("| Workload | Seconds | Flushed | Peak MiB | Fastest peer | Seconds |", end=" ")
+        print("Ratio | Target | Other peers |\n|---|--:|--:|--:|---|--:|--:|--:|---|")
         for workload in workloads:
             print(row(workload, measure(workload, arguments.work)), flush=True)
     if cases := [case for case in skew.CASES if case.name in chosen]:

@@ -83,7 +83,7 @@ def polars_sessions_by_grouping(source: str, output: str) -> None:
     users.sink_csv(output, include_header=False, separator="\t")
 
 
-def polars_sessions_in_python(source: str, output: str) -> None:
+def polars_sessions_in_python(source: str, output: str, *presorted: str) -> None:
     import gc
 
     import polars as pl
@@ -92,7 +92,8 @@ def polars_sessions_in_python(source: str, output: str) -> None:
     from sessionize import sessionize
 
     gc.disable()
-    users = polars_events(source).group_by("user").agg("ts").collect()
+    ts = pl.col("ts").sort() if presorted else pl.col("ts")
+    users = polars_events(source).group_by("user").agg(ts).collect()
     rows = [(user, *sessionize(times)) for user, times in users.iter_rows()]
     pl.DataFrame(rows, orient="row").write_csv(output, include_header=False, separator="\t")
 

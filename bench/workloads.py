@@ -54,6 +54,8 @@ POLARS_SESSIONS = {
     "Polars, grouping": peer("polars_sessions_by_grouping"),
 }
 POLARS_WITH_PYTHON = {"Polars": peer("polars_sessions_in_python")}
+POLARS_PRESORTED = {"Polars": [*POLARS_WITH_PYTHON["Polars"], "presorted"]}
+PRESORTED_PY = [sys.executable, str(BENCH / "jobs" / "sessions_presorted.py"), "IN", "OUT"]
 WORDCOUNT_PY = python_example("wordcount.py")
 SHELLS = {
     "shell": shell_pipeline("sort"),
@@ -74,6 +76,7 @@ WORKLOADS = [
     Workload("count-parquet", "events.parquet", COUNT_USERS, DUCKDB_COUNT_USERS, 1),
     Workload("tiny", "text-1KB", COUNT, DUCKDB_COUNT, 10, rounds=15),
     Workload("sessions.py", "events", python_example("sessions.py"), POLARS_WITH_PYTHON, 2),
+    Workload("sessions.py-presorted", "events", PRESORTED_PY, POLARS_PRESORTED, 2),
     Workload("wordcount.py", "text", WORDCOUNT_PY, {"Dask": peer("dask_count")}, 3, rounds=3),
     Workload("tiny.py", "text-1KB", WORDCOUNT_PY, DUCKDB_COUNT, 1, rounds=15),
     Workload("sort-5GB", "records-5GB", [*SORT, "--memory", "512M"], GNU_SORT, 2.5, True, 1),
