@@ -9,7 +9,7 @@ use trimtab::console::{self, Flags};
 use trimtab::simulator::{Change, Described, Moment, NodeId, Rule, Simulation};
 use trimtab::{Error, Jobs, Report, Result};
 
-const MOST_SLOTS: u32 = 200_000;
+const MOST_SLOTS: u32 = 64_000;
 
 /// Estimate how long a job would take on a cluster
 #[derive(clap::Args)]

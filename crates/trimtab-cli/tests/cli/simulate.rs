@@ -70,6 +70,6 @@ fn what_cannot_be_simulated_is_refused() {
     refused("trimtab simulate out --spread 1", &["cannot be used with"]);
     refused("trimtab simulate --maps 1 --nodes 0", &["--nodes"]);
     refused("trimtab simulate --maps 1 --map-seconds NaN", &["a number from 0"]);
-    refused("trimtab simulate --maps 1 --nodes 10000 --slots 4096", &["at most 200000"]);
+    refused("trimtab simulate --maps 1 --nodes 10000 --slots 4096", &["at most 64000"]);
     refused("trimtab simulate --maps 1 --placement remote-mapper=1", &["at least local"]);
 }

@@ -32,13 +32,15 @@ impl MapTask {
     }
 }
 
+type CachedRanges = BTreeMap<ContentId, Vec<Range<u64>>>;
+
 /// Where the groups of a job with a cache belong, and where they are.
 pub(super) struct Homes {
     groups: BlockGroups,
     rendezvous: Rendezvous,
     pinned: Option<AffinityKey>,
     /// Empty if there is only one node.
-    cached: Vec<(NodeId, BTreeMap<ContentId, Vec<Range<u64>>>)>,
+    cached: Vec<(NodeId, CachedRanges)>,
 }
 
 impl Homes {
