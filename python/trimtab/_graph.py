@@ -55,7 +55,8 @@ def path(given: StrPath) -> str:
     name = os.path.expanduser(os.fspath(given))
     if not name:
         raise UsageError("a path is empty")
-    return name if name == "-" else os.path.join(os.getcwd(), name)
+    is_url = name.startswith(("s3://", "s3a://", "gs://", "az://"))
+    return name if name == "-" or is_url else os.path.join(os.getcwd(), name)
 
 
 def pattern(given: StrPath) -> str:

@@ -33,6 +33,14 @@ pub enum Error {
     NotAnOutput { path: PathBuf, why: String },
     #[error("output {output} contains the input {input}; choose another output")]
     OutputContainsInput { output: PathBuf, input: PathBuf },
+    #[error("output {0} is not empty; choose another, or remove what it holds")]
+    NotEmpty(PathBuf),
+    #[error("{0} is the output of a job that has not finished writing it, or was killed")]
+    Unfinished(String),
+    #[error("{0} needs a file system, and does not work on an object store")]
+    NotOnAStore(&'static str),
+    #[error("this program was built without object stores; enable trimtab's feature `stores`")]
+    NoStores,
     #[error("cancelled")]
     Cancelled,
 }

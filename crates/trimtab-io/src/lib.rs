@@ -20,12 +20,15 @@ pub mod scan;
 mod scratch;
 mod split;
 mod spool;
+#[cfg(feature = "stores")]
+mod store;
+mod url;
 
 pub use codec::Codec;
 pub use error::{Error, Result};
 pub use input::{Input, InputCursor};
 pub use lines::{Filled, LineBuffer, count_lines};
-pub use listing::{InputFile, input_names, list_inputs, resolve};
+pub use listing::{InputFile, input_names, list_inputs, read_file, resolve};
 pub use output::{
     Output, Part, REPORT_FOLDER, TABLE_MANIFEST, check_output, fill_file, write_file,
 };
@@ -35,3 +38,6 @@ pub use remote::{Remote, Route, mark_mounted};
 pub use scratch::Scratch;
 pub use split::{Split, SplitReader, plan_splits};
 pub use spool::{peek, spool};
+#[cfg(not(feature = "stores"))]
+use url::store;
+pub use url::{is_url, refuse_url};

@@ -1,11 +1,11 @@
 //! Finds the files that a user's paths and patterns stand for.
 
 use std::fs::{self, Metadata};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Codec, Error, Input, Remote, Result, Route};
+use crate::{Codec, Error, Input, Remote, Result, Route, is_url, store};
 
 /// One file of a job's input.
 #[derive(Clone, Debug)]
@@ -47,6 +47,22 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
     fs::canonicalize(path).map_err(Error::on("read", path))
 }
 
+/// The bytes of one small file or object.
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    if !is_url(path) {
+        return fs::read(path).map_err(Error::on("read", path));
+    }
+    let listed = store::list(path)?;
+    let object = listed.iter().find(|object| object.path == path);
+    let (object, mut bytes) =
+        (object.ok_or_else(|| Error::on("read", path)(ErrorKind::IsADirectory))?, Vec::new());
+    let read = object.open().and_then(|mut object| {
+        object.will_read(0..u64::MAX);
+        object.read_to_end(&mut bytes)
+    });
+    read.map(|_| bytes).map_err(Error::on("read", path))
+}
+
 /// Lists files in the order given, and by name within a folder or pattern.
 ///
 /// Folders are read at any depth. Names that start with `.` or `_` are passed over unless they are
@@ -58,6 +74,9 @@ pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
             let name = "standard input".into();
             let (size, resolved, remote) = Default::default();
             files.push(InputFile { path: input.clone(), name, size, resolved, remote });
+            continue;
+        } else if is_url(input) {
+            files.extend(store::list(input)?);
             continue;
         }
         match fs::metadata(input) {
@@ -117,7 +136,7 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
 
 /// Whether each hidden name in a match is spelled out, at least in its first character, by the
 /// pattern. `*` would otherwise enter `_temporary`, and `.*` the whole of `..`.
-fn is_asked_for(path: &Path, pattern: &Path) -> bool {
+pub(crate) fn is_asked_for(path: &Path, pattern: &Path) -> bool {
     let (path, pattern) = (path.to_string_lossy(), pattern.to_string_lossy());
     path.split('/').filter(|name| name.starts_with(['.', '_'])).all(|name| {
         pattern.split('/').filter(|piece| piece.starts_with(&name[..1])).any(|piece| match name {

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::{Codec, Error, Result, Scratch, resolve};
+use crate::{Codec, Error, Result, Scratch, is_url, refuse_url, resolve, store};
 
-const SUCCESS: &str = "_SUCCESS";
+pub(crate) const SUCCESS: &str = "_SUCCESS";
 /// The extensions that parts of rows have.
 const FORMATS: [&str; 4] = ["csv", "tsv", "jsonl", "parquet"];
 /// Where in an output folder the job's report lies.
@@ -23,7 +24,13 @@ pub fn check_output<'a>(
     overwrite: bool,
     inputs: impl IntoIterator<Item = &'a Path>,
 ) -> Result<()> {
-    if !exists(destination)? {
+    if overwrite {
+        // The old output could not stay whole until the new one is.
+        refuse_url(destination, "--overwrite")?;
+    }
+    if is_url(destination) {
+        return store::check_output(destination);
+    } else if !exists(destination)? {
         return Ok(());
     }
     // A dangling link or `/dev/stdout` has no resolved path, and is refused below.
@@ -109,6 +116,7 @@ pub fn fill_file(
     overwrite: bool,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<()> {
+    refuse_url(path, "writing a single file")?;
     if !overwrite && exists(path)? {
         return Err(Error::OutputExists(path.into()));
     }
@@ -126,18 +134,24 @@ pub fn fill_file(
 pub struct Output {
     destination: PathBuf,
     overwrite: bool,
-    /// Beside the destination, so that one rename publishes it.
+    /// Beside a destination on a file system, so that one rename publishes it.
     staging: Scratch,
 }
 
 impl Output {
-    /// Prepares to write `destination`, which has passed [`check_output`].
-    pub fn stage(destination: &Path, overwrite: bool) -> Result<Output> {
+    /// Prepares to write `destination`, which has passed [`check_output`]. What is meant for a
+    /// store waits in the folder `scratch`.
+    pub fn stage(destination: &Path, overwrite: bool, scratch: &Path) -> Result<Output> {
+        if is_url(destination) {
+            let staging = Scratch::create(scratch)?;
+            return Ok(Output { destination: destination.into(), overwrite, staging });
+        }
         let destination = match exists(destination)? {
             true => resolve(destination)?,
             false => std::path::absolute(destination).map_err(Error::on("create", destination))?,
         };
         let staging = Scratch::create(destination.parent().unwrap_or(&destination))?;
+        staging.note_in(scratch)?;
         Ok(Output { destination, overwrite, staging })
     }
 
@@ -147,8 +161,8 @@ impl Output {
     }
 
     /// Makes the given staged files the parts of the destination, in order. A staged
-    /// [`REPORT_FOLDER`] or [`TABLE_MANIFEST`] goes with them.
-    pub fn publish(self, parts: &[Part], sync: bool) -> Result<()> {
+    /// [`REPORT_FOLDER`] or [`TABLE_MANIFEST`] goes with them. `cancelled` stops an upload.
+    pub fn publish(self, parts: &[Part], sync: bool, cancelled: &AtomicBool) -> Result<()> {
         let Output { destination, overwrite, staging } = &self;
         let failed = Error::on("publish", destination);
         let flush = |path: &Path| if sync { File::open(path)?.sync_all() } else { Ok(()) };
@@ -178,6 +192,9 @@ impl Output {
             fs::rename(manifest, folder.join(TABLE_MANIFEST)).map_err(&failed)?;
         }
         File::create_new(folder.join(SUCCESS)).map_err(&failed)?;
+        if is_url(destination) {
+            return store::publish(&folder, destination, cancelled);
+        }
 
         // The job may have run for hours since the first look.
         check_output(destination, *overwrite, [])?;

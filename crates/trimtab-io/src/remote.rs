@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{BlockCache, CachedFile, ContentId, MountedFile, RemoteFile, Version};
 use crate::prefetch::{Chunk, Prefetcher};
-use crate::{Error, Input, InputFile, Result, resolve};
+use crate::{Error, Input, InputFile, Result, is_url, resolve, store};
 
 /// What is known of an input file on a store or a marked mount.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +31,8 @@ impl Remote {
     }
 
     pub(crate) fn open(&self, path: &Path, route: &Route) -> io::Result<Input> {
-        let file = Box::new(MountedFile::new(path)?);
+        let file =
+            if is_url(path) { store::open(path)? } else { Box::new(MountedFile::new(path)?) };
         let file = Counted { file, traffic: route.traffic.clone() };
         let way = match &route.cache {
             Some(cache) => Way::Cached(cache.open_version(file, self.version.clone())),
@@ -46,6 +47,7 @@ impl Remote {
 /// Makes remote files of those that lie under one of the `mounts`.
 pub fn mark_mounted(files: &mut [InputFile], mounts: &[impl AsRef<Path>]) -> Result<()> {
     for mount in mounts {
+        crate::refuse_url(mount.as_ref(), "--remote")?;
         let mount = resolve(mount.as_ref())?;
         let server: Arc<str> = mount.to_string_lossy().into();
         for file in files.iter_mut().filter(|file| file.remote.is_none()) {

@@ -26,6 +26,7 @@ pub struct Scratch {
 impl Scratch {
     /// Clears the leftovers in `parent`, and makes a new folder there.
     pub fn create(parent: &Path) -> Result<Scratch> {
+        crate::refuse_url(parent, "scratch space")?;
         let create = || {
             let parent = std::path::absolute(parent)?;
             fs::create_dir_all(&parent)?;

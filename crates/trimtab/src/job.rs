@@ -140,7 +140,7 @@ impl Job {
     /// It is read once, and sent to every worker.
     pub fn side_data(&self, path: impl AsRef<Path>) -> Result<Arc<[u8]>> {
         let path = path.as_ref();
-        let read = || Ok(std::fs::read(path).map_err(trimtab_io::Error::on("read", path))?);
+        let read = || Ok(trimtab_io::read_file(path)?);
         self.sent_as(path.into(), read)
     }
 

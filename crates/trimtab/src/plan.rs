@@ -208,7 +208,7 @@ pub(crate) type Arrange = dyn Fn(&[PathBuf], &BuiltJob, Budget) -> Result<Vec<Pa
 impl BuiltJob {
     /// Whether its parts must be on the disk before they are published.
     pub fn must_sync(&self) -> bool {
-        matches!(self.plan.destination.place(), Destination::Folder(_))
+        matches!(self.plan.destination.place(), Destination::Folder(path) if !trimtab_io::is_url(path))
             && !self.spec.options.no_sync
     }
 }

@@ -53,6 +53,7 @@ impl RemoteOptions {
             || self.affinity.is_some();
         match &mut self.cache {
             Some(folder) => {
+                trimtab_io::refuse_url(folder, "--cache")?;
                 *folder = std::path::absolute(&folder)
                     .map_err(trimtab_io::Error::on("keep a cache in", folder))?
             }

@@ -64,6 +64,7 @@ impl SampledPlan {
 
     /// Fails unless `path` is new, or `overwrite` is set and it holds a plan.
     pub fn check_destination(path: &Path, overwrite: bool) -> Result<()> {
+        trimtab_io::refuse_url(path, "saving a plan")?;
         let is_plan = || {
             let file = std::fs::File::open(path).map(std::io::BufReader::new);
             file.is_ok_and(|file| serde_json::from_reader::<_, Stored>(file).is_ok())

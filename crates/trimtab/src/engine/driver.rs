@@ -81,7 +81,8 @@ impl Driver {
                     let _ = std::fs::remove_dir_all(folder);
                     summary.warnings.push(error.to_string());
                 }
-                output.publish(&parts, !options.no_sync)?;
+                self.status.is_uploading.store(trimtab_io::is_url(path), Ordering::Relaxed);
+                output.publish(&parts, self.job.must_sync(), &self.status.cancelled)?;
                 summary.output = Some(path.clone());
             }
             (Destination::Caller(record_type), _) => {
@@ -117,9 +118,7 @@ impl Driver {
         let side_data: Vec<PathBuf> = side_data.flat_map(|path| resolve(path.as_ref())).collect();
         let files = inputs.iter().flatten().filter_map(|input| input.resolved.as_ref());
         check_output(path, overwrite, files.chain(&side_data).map(PathBuf::as_path))?;
-        let output = Output::stage(path, overwrite)?;
-        output.staging().note_in(&self.scratch)?;
-        Ok(output)
+        Ok(Output::stage(path, overwrite, &self.scratch)?)
     }
 
     /// Returns the files that the last stage wrote, in order.

@@ -196,6 +196,8 @@ impl Drop for Engine {
         let deadline = Instant::now() + CLEARING_UP;
         for status in statuses {
             status.ends_within(deadline.saturating_duration_since(Instant::now()));
+            // Nobody else would remove what it has uploaded, and its requests have time limits.
+            while status.is_uploading.load(Ordering::Relaxed) && !status.ends_within(CLEARING_UP) {}
         }
     }
 }

@@ -85,6 +85,8 @@ impl TaskState {
 
 pub(crate) struct Status {
     pub cancelled: AtomicBool,
+    /// It has begun to publish its output in a store.
+    pub is_uploading: AtomicBool,
     record: Mutex<Record>,
     finished: Condvar,
 }
@@ -102,7 +104,8 @@ impl Status {
         let (state, created) = (State::Queued, SystemTime::now());
         let job = JobState { id, state, priority, created, started: None, finished: None };
         let record = Record { job, progress: Progress::default(), tasks: Vec::new(), waker: None };
-        Status { cancelled: false.into(), record: record.into(), finished: Condvar::new() }
+        let (cancelled, is_uploading) = Default::default();
+        Status { cancelled, is_uploading, record: record.into(), finished: Condvar::new() }
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -151,7 +151,7 @@ impl Report {
     pub fn open(folder: &Path) -> Result<Report> {
         let nested = folder.join(REPORT_FOLDER);
         let path = if folder.join(JSON).exists() { folder } else { &nested }.join(JSON);
-        let json = fs::read(&path).map_err(trimtab_io::Error::on("read", &path))?;
+        let json = trimtab_io::read_file(&path)?;
         let unusable = |why| {
             Error::Usage(format!(
                 "{} is not a report that this trimtab can read: {why}",

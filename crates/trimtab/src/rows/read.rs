@@ -35,6 +35,9 @@ impl Job {
         options: ReadOptions,
     ) -> Result<Rows> {
         let inputs: Vec<PathBuf> = inputs.into_iter().map(Into::into).collect();
+        if let Some(path) = &options.malformed {
+            trimtab_io::refuse_url(path, "setting malformed rows aside")?;
+        }
         let settled = self.remembered(&format!("rows {inputs:?} {options:?}"), || {
             Ok(Source::settle(&inputs, &options)?)
         })?;

@@ -54,6 +54,7 @@ impl Table {
     /// Fails if a file is missing, is not the table's, or has another size than was written.
     pub fn open(folder: impl AsRef<Path>) -> Result<Table> {
         let folder = folder.as_ref();
+        trimtab_io::refuse_url(folder, "a table")?;
         let manifest = Manifest::read(folder)?;
         manifest.check_files(folder)?;
         Table::new(folder, manifest)

@@ -50,6 +50,7 @@ impl Dataset<RecordBatch> {
         partitions: u32,
     ) -> Result<Plan> {
         let output = output.into();
+        trimtab_io::refuse_url(&output, "a table")?;
         if output == Path::new("-") {
             return Err(Error::Usage(
                 "a table is a folder, so it cannot go to standard output".into(),

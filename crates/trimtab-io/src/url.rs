@@ -1,0 +1,45 @@
+//! Paths that name objects in a store.
+
+use std::path::Path;
+
+use crate::{Error, Result};
+
+const SCHEMES: [&str; 4] = ["s3", "s3a", "gs", "az"];
+
+/// Whether a path starts with `s3://`, `s3a://`, `gs://` or `az://`.
+pub fn is_url(path: &Path) -> bool {
+    let path = path.as_os_str().as_encoded_bytes();
+    let rest = |scheme: &&str| path.strip_prefix(scheme.as_bytes());
+    SCHEMES.iter().filter_map(rest).any(|rest| rest.starts_with(b"://"))
+}
+
+/// For what works only on a file system, where a URL would make a folder named `s3:`.
+pub fn refuse_url(path: &Path, what: &'static str) -> Result<()> {
+    if is_url(path) { Err(Error::NotOnAStore(what)) } else { Ok(()) }
+}
+
+/// Stands in for the real module in a build without it.
+#[cfg(not(feature = "stores"))]
+pub(crate) mod store {
+    use std::path::Path;
+    use std::sync::atomic::AtomicBool;
+
+    use crate::cache::RemoteFile;
+    use crate::{Error, InputFile, Result};
+
+    pub fn list(_: &Path) -> Result<Vec<InputFile>> {
+        Err(Error::NoStores)
+    }
+
+    pub fn open(_: &Path) -> std::io::Result<Box<dyn RemoteFile>> {
+        Err(std::io::Error::other(Error::NoStores))
+    }
+
+    pub fn check_output(_: &Path) -> Result<()> {
+        Err(Error::NoStores)
+    }
+
+    pub fn publish(_: &Path, _: &Path, _: &AtomicBool) -> Result<()> {
+        Err(Error::NoStores)
+    }
+}
