@@ -71,7 +71,7 @@ pub(crate) struct Prefetcher {
 
 impl Prefetcher {
     pub fn new(source: Arc<Source>, ahead: u64) -> Prefetcher {
-        let chunk_bytes = (ahead / (DEPTH + 1)).max(SMALLEST_FETCH);
+        let chunk_bytes = 1 << (ahead / (DEPTH + 1)).max(SMALLEST_FETCH).ilog2();
         let (position, announced, next, pending, current, aside) = Default::default();
         Prefetcher { position, source, chunk_bytes, announced, next, pending, current, aside }
     }
@@ -100,7 +100,9 @@ impl Prefetcher {
 
     fn fetch_ahead(&mut self) -> io::Result<()> {
         while self.pending.len() < DEPTH as usize && self.next < self.announced.end {
-            let end = (self.next + self.chunk_bytes).next_multiple_of(self.source.grain());
+            // A store keeps an object in pieces, and is quickest for ranges that match them.
+            let end = (self.next + 1).next_multiple_of(self.chunk_bytes);
+            let end = end.next_multiple_of(self.source.grain());
             let bytes = self.next..end.min(self.announced.end);
             let (source, wanted) = (self.source.clone(), bytes.clone());
             let fetch = std::thread::Builder::new().spawn(move || source.fetch(wanted))?;

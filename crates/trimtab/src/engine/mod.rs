@@ -197,7 +197,8 @@ impl Drop for Engine {
         for status in statuses {
             status.ends_within(deadline.saturating_duration_since(Instant::now()));
             // Nobody else would remove what it has uploaded, and its requests have time limits.
-            while status.is_uploading.load(Ordering::Relaxed) && !status.ends_within(CLEARING_UP) {}
+            let is_uploading = status.is_uploading.load(Ordering::Relaxed);
+            while is_uploading && !status.ends_within(CLEARING_UP) {}
         }
     }
 }
