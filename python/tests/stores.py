@@ -350,3 +350,21 @@ def test_a_forked_child_has_clients_of_its_own(s3, python):
             os.wait()
     """
     assert python(script) == "['a']\n['a']\n"
+
+
+def test_units_are_deployed_submitted_and_fetched_by_workers(s3, monkeypatch):
+    monkeypatch.setenv("TRIMTAB_UNIT_STORE", f"{s3.url}/units")
+    assert run("trimtab unit list") == b""
+    for version in ["1", "2"]:
+        Path("job.py").write_text(f"def version(): return {version}\nprint('ran', version())")
+        run(f"trimtab unit deploy a:{version} job.py")
+    fails("trimtab unit deploy a:2 job.py", "deployed already")
+    assert re.findall(rb"a:\S+", run("trimtab unit list")) == [b"a:1.0.0", b"a:2.0.0"]
+    assert run("trimtab submit a job") == b"ran 2\n"
+    tasks = [trimtab.Task("job:version", units=unit) for unit in ["a:1", "a"]]
+    assert trimtab.compute(tasks).result() == [1, 2]
+    assert run("trimtab unit undeploy a:2 && trimtab submit a job") == b"ran 1\n"
+    fails("trimtab submit a:2 job", "not deployed")
+    assert len(s3.list("units")) == 4
+    run("trimtab unit undeploy a:1 --purge && trimtab unit undeploy a:2 --purge")
+    assert s3.list("units") == []

@@ -10,7 +10,7 @@ def main() -> int:
     # Python's handler would wait for the command to return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _native.set_worker_command(_session.worker_command(), [])
-    return _native.command_line(["trimtab", *sys.argv[1:]])
+    return _native.command_line(["trimtab", *sys.argv[1:]], sys.executable)
 
 
 if __name__ == "__main__":

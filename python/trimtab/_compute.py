@@ -1,14 +1,17 @@
 """Compute jobs: tasks that call your functions on nodes of your choice, and one reduce."""
 
+import os
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, overload
 
 from . import _session, _shipping
 from ._errors import Cancelled
 from ._graph import Step
 from ._job import TICK, Job
+from ._session import StrPath
 
 T = TypeVar("T")
 
@@ -21,11 +24,13 @@ class Node(NamedTuple):
 
 
 class TaskContext(NamedTuple):
-    """The running task: its place in the split, its node, and how many of its attempts failed."""
+    """The running task: its place in the split, its node, how many of its attempts failed, and
+    the folder of each of its units, by name."""
 
     id: int
     node: str
     failures: int
+    units: dict[str, str]
 
 
 class TaskResult(NamedTuple):
@@ -53,6 +58,7 @@ class Task:
         every_node: Makes one such task for each node.
         priority: Added to its job's. Higher goes first, among the tasks of all jobs.
         retries: How often it is tried again after a failure, in place of its job's number.
+        units: Deployed units, each as `NAME` or `NAME:VERSION`, from which it imports first.
     """
 
     def __init__(
@@ -65,6 +71,7 @@ class Task:
         every_node: bool = False,
         priority: int = 0,
         retries: int | None = None,
+        units: str | Iterable[str] = (),
     ) -> None:
         if not (callable(function) or isinstance(function, str)):
             raise TypeError(f"a task needs a function or its name, not {type(function).__name__}")
@@ -82,19 +89,27 @@ class Task:
         if len(targets) > 1:
             raise TypeError("give at most one of node=, key=, partition= and every_node=")
         self._function, self._arguments = function, arguments
-        self._settings = (*(targets or [("anywhere", None)])[0], priority, retries)
+        named = (units,) if isinstance(units, str) else tuple(units)
+        self._settings = (*(targets or [("anywhere", None)])[0], priority, retries, named)
 
 
 Split = Iterable[Task] | Callable[[list[Node]], Iterable[Task]]
 
 
 @overload
-def compute(split: Split, *, priority: int = 0, retries: int = 0) -> Job[list[Any]]: ...
+def compute(
+    split: Split, *, priority: int = 0, retries: int = 0, unit_store: StrPath | None = None
+) -> Job[list[Any]]: ...
 
 
 @overload
 def compute(
-    split: Split, reduce: Callable[[list[TaskResult]], T], *, priority: int = 0, retries: int = 0
+    split: Split,
+    reduce: Callable[[list[TaskResult]], T],
+    *,
+    priority: int = 0,
+    retries: int = 0,
+    unit_store: StrPath | None = None,
 ) -> Job[T]: ...
 
 
@@ -104,6 +119,7 @@ def compute(
     *,
     priority: int = 0,
     retries: int = 0,
+    unit_store: StrPath | None = None,
 ) -> Job[Any]:
     """Starts a compute job, and returns its handle at once.
 
@@ -120,6 +136,8 @@ def compute(
             is a list of their values.
         priority: A job with a higher one gets free workers first.
         retries: How often a failed task is tried again. A call may have side effects.
+        unit_store: The folder or URL that has the tasks' units. The default is that of
+            `trimtab unit`.
     """
     from ._pickling import dump_value, noting_needs
 
@@ -151,7 +169,10 @@ def compute(
         return reduce([TaskResult(index, *result) for index, result in enumerate(results)])
 
     session.ready_workers()
-    native = session.engine.compute(_abandonable(describe), _abandonable(finish), priority, retries)
+    store = None if unit_store is None else os.fspath(unit_store)
+    native = session.engine.compute(
+        _abandonable(describe), _abandonable(finish), priority, retries, store
+    )
     return Job(native, session, lambda result: result, [step])
 
 
@@ -183,16 +204,32 @@ def _abandonable(function: Callable[[Any], T]) -> Callable[[Any], T]:
 
 
 _loaded: tuple[str, Sequence[Any]] = ("", ())
-_context: tuple[int, str, int] | None = None
+#: A `TaskContext` as it comes from the engine.
+_Context = tuple[int, str, int, list[tuple[str, str]]]
+_context: _Context | None = None
 
 
-def run_task(call: tuple[str, int, bytes], context: tuple[int, str, int]) -> Any:
-    global _context, _loaded
+def run_task(call: tuple[str, int, bytes], context: _Context) -> Any:
+    global _loaded
     path, number, arguments = call
     if _loaded[0] != path or _loaded[1] is not _shipping.latest:
         with open(path, "rb") as file:
             _loaded = (path, _shipping.load_functions(file.read()))
     function = _loaded[1][number]
+    if not context[3]:
+        return _call(function, arguments, context)
+    from ._units import importing_from
+
+    with importing_from(tuple(folder for _, folder in context[3])) as names:
+        # It was pickled by its name, and so found in the submitter's copy of the module.
+        if isinstance(function, FunctionType) and "<" not in function.__qualname__:
+            if function.__module__.partition(".")[0] in names:
+                function = f"{function.__module__}:{function.__qualname__}"
+        return _call(function, arguments, context)
+
+
+def _call(function: Any, arguments: bytes, context: _Context) -> Any:
+    global _context
     if isinstance(function, str):
         import pkgutil
 
@@ -208,4 +245,4 @@ def current_task() -> TaskContext:
     """The task of a compute job that is calling your function."""
     if _context is None:
         raise RuntimeError("no task of a compute job is running here")
-    return TaskContext(*_context)
+    return TaskContext(*_context[:3], dict(_context[3]))

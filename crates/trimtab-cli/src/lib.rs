@@ -8,7 +8,10 @@ mod plan;
 mod run;
 mod simulate;
 mod sort;
+mod submit;
 mod table;
+mod unit;
+mod usage;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -24,6 +27,9 @@ const JOB: &str = "command";
 /// MapReduce for your own code, on one machine with no set-up.
 #[derive(Parser)]
 #[command(name = "trimtab", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  trimtab count books/ -o words --words
+  trimtab run logs/ --map ./mapper.py --reduce ./reducer.py -o out")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -39,7 +45,12 @@ enum Command {
     Plan(plan::Plan),
     Table(table::Table),
     Simulate(simulate::Simulate),
+    Unit(unit::Unit),
+    Submit(submit::Submit),
+    Completions(usage::Completions),
     /// Show how a job went, and what to change
+    #[command(after_help = "Example:
+  trimtab report out")]
     Report {
         /// The job's output folder, or the folder that a failed job named
         #[arg(value_name = "OUT")]
@@ -47,17 +58,23 @@ enum Command {
     },
 }
 
-/// Runs a command line, whose first argument is the program's name.
-pub fn main(arguments: Vec<OsString>) -> ExitCode {
+/// Runs a command line, whose first argument is the program's name. `python` is the interpreter
+/// that the command runs in, if any.
+pub fn main(arguments: Vec<OsString>, python: Option<&Path>) -> ExitCode {
     let jobs = jobs();
     trimtab::serve_if_worker(&jobs);
-    match Cli::parse_from(&arguments) {
+    match usage::parse(&arguments) {
         Cli { command: Command::Report { output }, .. } => console::exit_code(show_report(&output)),
         Cli { command: Command::Plan(plan), flags } => {
             console::exit_code(plan.make(&jobs, arguments, &flags))
         }
         Cli { command: Command::Table(table), flags } => table.run(jobs, arguments, flags),
         Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
+        Cli { command: Command::Unit(unit), flags } => console::exit_code(unit.run(flags.quiet)),
+        Cli { command: Command::Submit(submit), .. } => {
+            console::exit_code(submit.run(None, python).map(drop))
+        }
+        Cli { command: Command::Completions(completions), .. } => completions.print(),
         Cli { flags, .. } => console::run(jobs, JOB, arguments, flags),
     }
 }
@@ -80,8 +97,6 @@ fn build(job: &Job) -> UserResult<Plan> {
         Command::Count(count) => count.plan(job)?,
         Command::Sort(sort) => sort.plan(job)?,
         Command::Table(table) => table.plan(job)?,
-        Command::Report { .. } | Command::Simulate(_) => {
-            return Err("this command is not a job".into());
-        }
+        _ => return Err("this command is not a job".into()),
     })
 }

@@ -13,6 +13,9 @@ use crate::keys::Keys;
 
 /// Create or describe a partitioned table
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  trimtab table create orders.csv -o orders --key user --partitions 16
+  trimtab table describe orders")]
 pub struct Table {
     #[command(subcommand)]
     action: Action,

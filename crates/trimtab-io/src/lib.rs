@@ -18,6 +18,7 @@ mod prefetch;
 mod remote;
 pub mod scan;
 mod scratch;
+mod shelf;
 mod split;
 mod spool;
 #[cfg(feature = "stores")]
@@ -36,6 +37,7 @@ pub use page_cache::{leave_behind, write_behind};
 pub use part::PartWriter;
 pub use remote::{Remote, Route, mark_mounted};
 pub use scratch::Scratch;
+pub use shelf::Shelf;
 pub use split::{Split, SplitReader, plan_splits};
 pub use spool::{peek, spool};
 #[cfg(not(feature = "stores"))]

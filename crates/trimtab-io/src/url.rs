@@ -42,4 +42,20 @@ pub(crate) mod store {
     pub fn publish(_: &Path, _: &Path, _: &AtomicBool) -> Result<()> {
         Err(Error::NoStores)
     }
+
+    pub mod single {
+        use super::{Error, Path, Result};
+
+        pub fn names(_: &Path, _: bool) -> Result<Vec<String>> {
+            Err(Error::NoStores)
+        }
+
+        pub fn put(_: &Path, _: Vec<u8>, _: bool) -> Result<()> {
+            Err(Error::NoStores)
+        }
+
+        pub fn remove(_: &Path) -> Result<()> {
+            Err(Error::NoStores)
+        }
+    }
 }

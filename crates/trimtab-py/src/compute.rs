@@ -13,7 +13,8 @@ const FUNCTION: &str = "a Python function";
 pub fn register(jobs: Jobs) -> Jobs {
     jobs.with_function(FUNCTION, |task: &TaskContext, call: BString| {
         attached(|py| {
-            let context = (task.id().index, task.node(), task.failures());
+            let units = task.units().map(|(release, folder)| (release.name(), folder.as_os_str()));
+            let context = (task.id().index, task.node(), task.failures(), Vec::from_iter(units));
             packed(&python::RUN_TASK.get(py)?.call1((unpack(py, &call)?, context))?)
         })
     })
@@ -26,10 +27,10 @@ fn packed(object: &Bound<PyAny>) -> Result<BString, Failure> {
 }
 
 /// A task as `trimtab._compute` hands it over: the call, the kind of target, the target, the
-/// priority and the retries.
-type Described<'py> = (Bound<'py, PyAny>, String, Bound<'py, PyAny>, i32, Option<u32>);
+/// priority, the retries and the units.
+type Described<'py> = (Bound<'py, PyAny>, String, Bound<'py, PyAny>, i32, Option<u32>, Vec<String>);
 
-fn task((call, kind, target, priority, retries): Described) -> Result<Task, Failure> {
+fn task((call, kind, target, priority, retries, units): Described) -> Result<Task, Failure> {
     let target = match &kind[..] {
         "node" => Target::Node(target.extract()?),
         "any_of" => Target::AnyOf(target.extract()?),
@@ -42,6 +43,7 @@ fn task((call, kind, target, priority, retries): Described) -> Result<Task, Fail
         _ => Target::Anywhere,
     };
     let task = Task::new(FUNCTION, packed(&call)?).on(target).priority(priority);
+    let task = units.into_iter().fold(task, Task::unit);
     Ok(match retries {
         Some(retries) => task.retries(retries),
         None => task,

@@ -120,8 +120,9 @@ impl Engine {
         reduce: Py<PyAny>,
         priority: i32,
         retries: u32,
+        unit_store: Option<PathBuf>,
     ) -> Result<Job, Failure> {
-        let options = trimtab::compute::ComputeOptions { priority, retries };
+        let options = trimtab::compute::ComputeOptions { priority, retries, unit_store };
         py.detach(|| self.with(|engine| crate::compute::submit(engine, options, split, reduce)))
             .map(|handle| Job(Handle::Compute(handle)))
     }
@@ -168,7 +169,7 @@ pub fn count(name: &str, amount: i64) -> bool {
 
 /// The `trimtab` command. Returns its exit code.
 #[pyfunction]
-pub fn command_line(py: Python, arguments: Vec<OsString>) -> u8 {
-    let code = py.detach(|| trimtab_cli::main(arguments));
+pub fn command_line(py: Python, arguments: Vec<OsString>, python: PathBuf) -> u8 {
+    let code = py.detach(|| trimtab_cli::main(arguments, Some(&python)));
     (0..=u8::MAX).find(|&number| ExitCode::from(number) == code).unwrap_or(1)
 }

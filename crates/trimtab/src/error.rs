@@ -45,6 +45,9 @@ pub enum Error {
         /// Where the job's report was kept: see [`crate::JobOptions::failed_reports`].
         report: Option<std::path::PathBuf>,
     },
+    /// A unit could not be deployed, found or installed.
+    #[error("{0}")]
+    Unit(String),
     /// The engine has as many jobs or tasks as its options allow.
     #[error("the queue is full: {0}")]
     QueueFull(String),
@@ -140,7 +143,7 @@ impl Error {
     pub(crate) fn is_worth_a_retry(&self) -> bool {
         match self {
             Error::At(_, error) | Error::InBlock(_, error) => error.is_worth_a_retry(),
-            error => matches!(error, Error::User(_) | Error::System(..)),
+            error => matches!(error, Error::User(_) | Error::System(..) | Error::Unit(_)),
         }
     }
 }

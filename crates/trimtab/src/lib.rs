@@ -43,6 +43,7 @@ pub mod rows;
 #[cfg(feature = "formats")]
 pub mod table;
 mod text;
+pub mod unit;
 mod work;
 
 pub use balancer::{Balancer, BalancerSettings, SampledPlan};

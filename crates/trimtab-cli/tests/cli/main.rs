@@ -17,4 +17,5 @@ mod signals;
 mod simulate;
 mod support;
 mod tables;
+mod units;
 mod usage;

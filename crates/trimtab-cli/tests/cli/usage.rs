@@ -59,3 +59,19 @@ fn quiet_hides_the_summary_but_not_a_failure() {
     assert_eq!(sandbox.succeeds("trimtab --quiet count in -o done").stderr, "");
     sandbox.fails("trimtab count absent -o out --quiet", &["absent"]);
 }
+
+#[test]
+fn bash_completes_commands_flags_and_values() {
+    let sandbox = Sandbox::new();
+    let complete = |words: &str| {
+        sandbox.prints(&format!(
+            "source <(trimtab completions bash); COMP_WORDS=(trimtab {words})
+             COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _trimtab trimtab \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo ${{COMPREPLY[*]}}"
+        ))
+    };
+    assert_eq!(complete("cou"), "count\n");
+    assert_eq!(complete("unit dep"), "deploy\n");
+    assert_eq!(complete("sort --rev"), "--reverse\n");
+    assert_eq!(complete("sort --executor p"), "processes\n");
+}

@@ -4,6 +4,7 @@ mod connect;
 mod listing;
 mod message;
 mod object;
+pub(crate) mod single;
 mod upload;
 
 use std::collections::HashMap;

@@ -1,5 +1,6 @@
 //! Registered functions, and calls of them.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,6 +10,7 @@ use trimtab_plan::TaskId;
 use super::{Type, encode};
 use crate::dataset::take_value;
 use crate::executor::End;
+use crate::unit::{Installed, Release};
 use crate::{BString, Error, Jobs, Result, UserResult, Value, panics};
 
 type Body = dyn Fn(&TaskContext, &[u8]) -> Result<BString> + Send + Sync;
@@ -48,6 +50,7 @@ impl Jobs {
 pub(crate) struct Request {
     pub function: String,
     pub argument: BString,
+    pub units: Vec<Arc<Release>>,
 }
 
 /// An attempt at a compute task, as data.
@@ -60,9 +63,13 @@ pub(crate) struct Call {
 
 impl Call {
     pub fn run(&self, jobs: &Jobs, node: &str, cancelled: &AtomicBool) -> End {
-        let Request { function, argument } = &*self.request;
-        let context = TaskContext { call: self, node, cancelled };
-        match panics::catch(|| (jobs.function(function)?.body)(&context, argument)) {
+        let Request { function, argument, units } = &*self.request;
+        let call = || {
+            let installed = units.iter().map(|unit| unit.install()).collect::<Result<_>>()?;
+            let context = TaskContext { call: self, node, cancelled, installed };
+            (jobs.function(function)?.body)(&context, argument)
+        };
+        match panics::catch(call) {
             Ok(answer) => End::Answered(answer),
             Err(error) => End::failure(error),
         }
@@ -74,6 +81,7 @@ pub struct TaskContext<'a> {
     call: &'a Call,
     node: &'a str,
     cancelled: &'a AtomicBool,
+    installed: Vec<Installed>,
 }
 
 impl TaskContext<'_> {
@@ -90,6 +98,19 @@ impl TaskContext<'_> {
     /// How many earlier attempts failed. One whose node was lost does not count.
     pub fn failures(&self) -> u32 {
         self.call.failures
+    }
+
+    /// The units that the task named, in that order, each with its folder on this machine.
+    pub fn units(&self) -> impl Iterator<Item = (&Release, &Path)> {
+        let releases = self.call.request.units.iter().map(Arc::as_ref);
+        releases.zip(self.installed.iter().map(Installed::path))
+    }
+
+    /// The folder of one of those, by its name without a version.
+    pub fn unit(&self, name: &str) -> Result<&Path> {
+        let found = self.units().find(|(release, _)| release.name() == name);
+        let unnamed = || Error::Usage(format!("the task does not name the unit {name:?}"));
+        found.map(|(_, folder)| folder).ok_or_else(unnamed)
     }
 
     /// Whether its result is no longer wanted. A long function should look now and then, and return.

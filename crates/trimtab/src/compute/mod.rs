@@ -19,6 +19,7 @@
 mod function;
 mod submit;
 mod task;
+mod units;
 
 use std::any::{TypeId, type_name};
 

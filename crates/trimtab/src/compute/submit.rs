@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
 use trimtab_plan::affinity::{AffinityKey, Rendezvous};
@@ -9,17 +10,20 @@ use trimtab_plan::scheduler::{self, TaskShape};
 use trimtab_plan::weighted::Node;
 use trimtab_plan::{NodeId, StageId, TaskId};
 
+use super::units::Resolver;
 use super::{Request, Results, Target, Task, TaskResult, Type};
 use crate::engine::{CallsJob, Message, Nodes, Status, Submission};
 use crate::{Engine, Error, JobHandle, Jobs, Result, UserResult};
 
 /// The settings of one compute job.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ComputeOptions {
     /// Among the jobs of one engine, a higher priority gets free slots first.
     pub priority: i32,
     /// How often a failed task is tried again. A call may have side effects, so the default is 0.
     pub retries: u32,
+    /// Where its tasks' units are. For the default, see [`crate::unit::Store::open`].
+    pub unit_store: Option<PathBuf>,
 }
 
 /// The nodes, as they were when the job was submitted.
@@ -109,7 +113,7 @@ impl Engine {
         let jobs = self.jobs().clone();
         self.launch(options.priority, move |job| {
             let status = job.status.clone();
-            let results = run(job, &jobs, options.retries, split);
+            let results = run(job, &jobs, &options, split);
             let unless_cancelled =
                 || if status.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
             let result =
@@ -139,14 +143,15 @@ impl Engine {
 fn run(
     job: Submission,
     jobs: &Jobs,
-    retries: u32,
+    options: &ComputeOptions,
     split: impl FnOnce(&Cluster) -> UserResult<Vec<Task>>,
 ) -> Result<Results> {
     let Submission { id, status, nodes, messages } = job;
     let homes = Rendezvous::new(&nodes.live).map_err(|error| Error::Usage(error.to_string()))?;
     let live = nodes.live.iter().map(|node| node.id).collect();
     let cluster = Cluster { nodes, live, homes, status: status.clone() };
-    let (tasks, types) = prepare(split(&cluster).map_err(Error::user)?, jobs, &cluster)?;
+    let (units, retries) = (Resolver::new(options.unit_store.as_deref()), options.retries);
+    let (tasks, types) = prepare(split(&cluster).map_err(Error::user)?, jobs, &cluster, units)?;
     let (done, answers) = mpsc::channel();
     // If the engine has stopped, the job is dropped and there are no answers.
     let _ = messages.send(Message::Compute(id, CallsJob::new(status, tasks, retries, done).into()));
@@ -162,11 +167,17 @@ fn run(
 type Prepared = (Vec<(Arc<Request>, TaskShape)>, Vec<Type>);
 
 /// Checks every task before any runs.
-fn prepare(tasks: Vec<Task>, jobs: &Jobs, cluster: &Cluster) -> Result<Prepared> {
+fn prepare(
+    tasks: Vec<Task>,
+    jobs: &Jobs,
+    cluster: &Cluster,
+    mut resolver: Resolver,
+) -> Result<Prepared> {
     let mut prepared = (Vec::with_capacity(tasks.len()), Vec::with_capacity(tasks.len()));
     // Neighbours often have one target, and then share its list of nodes.
     let mut last = (Target::Anywhere, cluster.resolve(&Target::Anywhere)?);
-    for Task { function: name, argument, argument_type, target, priority, retries } in tasks {
+    for Task { function: name, argument, argument_type, target, priority, retries, units } in tasks
+    {
         let function = jobs.function(&name)?;
         if function.argument.id != argument_type.id {
             let (index, takes, given) =
@@ -175,7 +186,8 @@ fn prepare(tasks: Vec<Task>, jobs: &Jobs, cluster: &Cluster) -> Result<Prepared>
                 "task {index} gives {given} to {name:?}, which takes {takes}"
             )));
         }
-        let request = Arc::new(Request { function: name, argument: argument.map_err(|why| *why)? });
+        let (argument, units) = (argument.map_err(|why| *why)?, resolver.resolve(&units)?);
+        let request = Arc::new(Request { function: name, argument, units });
         if target != last.0 {
             last.1 = cluster.resolve(&target)?;
             last.0 = target;

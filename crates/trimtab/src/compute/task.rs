@@ -45,6 +45,7 @@ pub struct Task {
     pub(super) target: Target,
     pub(super) priority: i32,
     pub(super) retries: Option<u32>,
+    pub(super) units: Vec<String>,
 }
 
 impl Task {
@@ -57,6 +58,7 @@ impl Task {
             target: Target::Anywhere,
             priority: 0,
             retries: None,
+            units: Vec::new(),
         }
     }
 
@@ -73,6 +75,13 @@ impl Task {
     /// How often it is tried again after a failure, in place of its job's number.
     pub fn retries(self, retries: u32) -> Task {
         Task { retries: Some(retries), ..self }
+    }
+
+    /// Adds a [unit](crate::unit), as `NAME` or `NAME:VERSION`. The worker that runs the task installs
+    /// it first: see [`super::TaskContext::unit`].
+    pub fn unit(mut self, reference: impl Into<String>) -> Task {
+        self.units.push(reference.into());
+        self
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Flags {
     #[command(flatten)]
     pub job: JobOptions,
     /// Print nothing unless the job fails
-    #[arg(long, short, global = true)]
+    #[arg(long, short, global = true, help_heading = None)]
     pub quiet: bool,
 }
 
@@ -129,9 +129,14 @@ fn watch(
 
 /// Where commands keep the reports of failed jobs.
 pub fn state_folder() -> Option<PathBuf> {
+    xdg_folder("XDG_STATE_HOME", ".local/state")
+}
+
+/// trimtab's part of one of the user's XDG folders.
+pub(crate) fn xdg_folder(variable: &str, within_home: &str) -> Option<PathBuf> {
     let configured =
-        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(configured.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("trimtab"))
+        std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(configured.or_else(|| Some(std::env::home_dir()?.join(within_home)))?.join("trimtab"))
 }
 
 /// Makes a write past `ulimit -f` an error like a full disk, instead of death without cleaning up.

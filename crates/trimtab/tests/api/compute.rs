@@ -6,6 +6,7 @@ pub mod processes;
 pub mod queue;
 pub mod shuffles;
 pub mod tasks;
+pub mod units;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -17,7 +18,7 @@ use trimtab::{BString, Engine, JobHandle, Jobs, UserResult};
 use crate::support::*;
 
 pub fn jobs(jobs: Jobs) -> Jobs {
-    tasks::jobs(shuffles::jobs(processes::jobs(losses::jobs(jobs))))
+    tasks::jobs(shuffles::jobs(processes::jobs(losses::jobs(units::jobs(jobs)))))
         .with_function("echo", |_, bytes: BString| Ok(bytes))
         .with_function("node", |task, (): ()| Ok(task.node().to_string()))
         .with_function("log", |task, (sandbox, entry): (PathBuf, String)| {

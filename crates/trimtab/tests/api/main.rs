@@ -53,6 +53,7 @@ fn jobs() -> Jobs {
 fn main() -> ExitCode {
     trimtab::serve_if_worker(&jobs());
     compute::processes::coordinate_if_asked();
+    compute::units::restart_with_own_cache();
     let threads = ("threads", ExecutorKind::Threads);
     let processes = ("processes", ExecutorKind::Processes);
     let both = &[threads, processes][..];
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
         ("compute", compute::failover::STORIES, both),
         ("compute", compute::losses::STORIES, both),
         ("compute", compute::shuffles::STORIES, both),
+        ("compute", compute::units::STORIES, both),
         ("rows", rows::STORIES, both),
         ("tables", tables::STORIES, both),
         ("reuse", reuse::STORIES, both),

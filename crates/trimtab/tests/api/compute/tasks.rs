@@ -81,12 +81,12 @@ fn a_job_may_have_no_tasks_or_large_ones(executor: ExecutorKind) {
 
 fn a_registered_job_runs_by_name(executor: ExecutorKind) {
     let sandbox = sandbox();
-    let (engine, options) = (sandbox.engine(executor, 2, MIB), ComputeOptions::default());
+    let (engine, options) = (sandbox.engine(executor, 2, MIB), ComputeOptions::default);
     assert_eq!(
-        finish::<u64>(engine.submit_compute("squares", 4u64, options).unwrap()).unwrap(),
+        finish::<u64>(engine.submit_compute("squares", 4u64, options()).unwrap()).unwrap(),
         14
     );
-    let refusal = |name| engine.submit_compute::<u64, String>(name, 4, options).map(drop);
+    let refusal = |name| engine.submit_compute::<u64, String>(name, 4, options()).map(drop);
     assert_fails(refusal("cubes"), &["no compute job named \"cubes\""]);
     assert_fails(refusal("squares"), &["does not make", "String from u64"]);
 }
@@ -139,7 +139,7 @@ fn the_handle_is_a_future_that_threads_can_share(executor: ExecutorKind) {
 
 fn an_error_in_any_phase_fails_the_job(executor: ExecutorKind) {
     let sandbox = sandbox();
-    let (engine, options) = (sandbox.engine(executor, 1, MIB), ComputeOptions::default());
+    let (engine, options) = (sandbox.engine(executor, 1, MIB), ComputeOptions::default);
     let check = |job: JobHandle<()>, saying: &[&str], tasks: &[State]| {
         assert_fails(job.take_result(), saying);
         assert_eq!((job.state().state, &states(&job)[..]), (State::Failed, tasks));
@@ -147,18 +147,18 @@ fn an_error_in_any_phase_fails_the_job(executor: ExecutorKind) {
     let one = |function| move |_: &Cluster| Ok(vec![Task::new(function, ())]);
     let never = |_| panic!("reduce was called");
     check(
-        engine.compute(options, |_| Err("bad split".into()), never).unwrap(),
+        engine.compute(options(), |_| Err("bad split".into()), never).unwrap(),
         &["bad split"],
         &[],
     );
     check(
-        engine.compute(options, |_| panic!("worse"), never).unwrap(),
+        engine.compute(options(), |_| panic!("worse"), never).unwrap(),
         &["panicked", "worse"],
         &[],
     );
     let saying = ["task 0, a call of \"panic\" on node \"local\"", "oh no"];
-    check(engine.compute(options, one("panic"), never).unwrap(), &saying, &[State::Failed]);
-    let job = engine.compute(options, one("node"), |_| Err("bad reduce".into())).unwrap();
+    check(engine.compute(options(), one("panic"), never).unwrap(), &saying, &[State::Failed]);
+    let job = engine.compute(options(), one("node"), |_| Err("bad reduce".into())).unwrap();
     check(job, &["bad reduce"], &[State::Completed]);
 }
 
@@ -199,15 +199,16 @@ fn a_task_is_retried_as_often_as_it_asks(executor: ExecutorKind) {
     assert_fails(finish(submit(&engine, [flaky(1)])), &["not yet"]);
     assert_fails(finish(submit(&engine, [flaky(3).retries(2)])), &["not yet", "tried 3 times"]);
     let tasks = vec![flaky(1), flaky(4).retries(4)];
-    let job =
-        engine.compute(ComputeOptions { priority: 0, retries: 1 }, |_| Ok(tasks), Ok).unwrap();
+    let job = engine
+        .compute(ComputeOptions { retries: 1, ..Default::default() }, |_| Ok(tasks), Ok)
+        .unwrap();
     job.take_result().unwrap();
     assert_eq!(job.tasks().iter().map(|task| task.attempts).collect::<Vec<_>>(), [2, 5]);
 }
 
 fn a_job_can_be_cancelled_in_any_phase(executor: ExecutorKind) {
     let sandbox = sandbox();
-    let (engine, options) = (sandbox.engine(executor, 1, MIB), ComputeOptions::default());
+    let (engine, options) = (sandbox.engine(executor, 1, MIB), ComputeOptions::default);
     let check = |job: &JobHandle<Vec<String>>, tasks: &[State]| {
         assert!(matches!(job.take_result(), Err(Error::Cancelled)));
         assert_eq!(job.state().state, State::Cancelled);
@@ -218,7 +219,7 @@ fn a_job_can_be_cancelled_in_any_phase(executor: ExecutorKind) {
         wait_until(|| cluster.is_cancelled());
         Ok(vec![task])
     };
-    let splitting = engine.compute(options, split, |_| Ok(Vec::new())).unwrap();
+    let splitting = engine.compute(options(), split, |_| Ok(Vec::new())).unwrap();
     splitting.cancel();
     check(&splitting, &[]);
 
@@ -232,7 +233,7 @@ fn a_job_can_be_cancelled_in_any_phase(executor: ExecutorKind) {
 
     let ((enter, entered), (release, released)) = (mpsc::channel(), mpsc::channel());
     let reduce = move |_| Ok(enter.send(()).map(|()| released.recv())??);
-    let reducing = engine.compute(options, |_| Ok(vec![Task::new("node", ())]), reduce).unwrap();
+    let reducing = engine.compute(options(), |_| Ok(vec![Task::new("node", ())]), reduce).unwrap();
     entered.recv().unwrap();
     reducing.cancel();
     assert_eq!(reducing.state().state, State::Cancelling);
