@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use crate::cutting::Bins;
 use crate::{Chopping, PlacedKey, Placement, stable_hash};
 
-/// A key is chopped from this part of a reducer's share, into pieces of at most half that size.
+/// A key is chopped from this part of a reducer's share.
 const LARGE: f64 = 1.0 / 2.0;
+/// Its pieces are at most this part, which bounds what they can put a reducer over its share.
+const PIECE: f64 = 1.0 / 16.0;
 /// A key is placed from this part of a share.
 const MEDIUM: f64 = 1.0 / 100.0;
 
@@ -150,7 +152,7 @@ impl Goal {
         let (mut placed, mut pieces) = (Vec::new(), Vec::new());
         for (index, (cost, seen)) in keys.iter().enumerate() {
             let is_chopped = self.chopping.is_some() && *cost > fair * LARGE;
-            let count = if is_chopped { (2.0 * cost / (fair * LARGE)).ceil() as usize } else { 1 };
+            let count = if is_chopped { (cost / (fair * PIECE)).ceil() as usize } else { 1 };
             let by_range = self.chopping == Some(Chopping::Range);
             let bounds =
                 if by_range { bounds(seen, cost / count as f64, count) } else { Vec::new() };
