@@ -80,6 +80,10 @@ struct JobFlags {
     #[arg(long, value_name = "SECONDS", default_value_t = 0.0, value_parser = within(0.0..=1e9))]
     reduce_seconds: f64,
 
+    /// Into how many tasks that is cut [default: one for each slot]
+    #[arg(long, value_name = "N", requires = "reduce_seconds", value_parser = value_parser!(u32).range(1..=2_000_000))]
+    reducers: Option<u32>,
+
     /// Tasks cannot be cut while they run, as with compressed files
     #[arg(long)]
     whole_tasks: bool,
@@ -119,7 +123,7 @@ impl Simulate {
         if let Some(Report { seconds, workers, .. }) = &report {
             say(format!("The job took {seconds:.2} s on {workers} workers."));
         }
-        say("\n Nodes  Rule        Seconds   Local    Busy   Attempts    Steals".into());
+        say("\n Nodes  Rule        Seconds   Local    Busy   Attempts    Steals   Messages      Fetches".into());
         let rules = [("trimtab", Rule::Trimtab), ("greedy", Rule::Greedy)];
         for &nodes in &self.nodes {
             let mut simulation = self.simulation(report.as_ref(), nodes, slots as usize, flags);
@@ -135,12 +139,14 @@ impl Simulate {
                 }
                 let percent = |share: f64| format!("{:.1}%", 100.0 * share);
                 say(format!(
-                    "{nodes:6}  {name:8} {:10.2} {:>7} {:>7} {:10} {:9}",
+                    "{nodes:6}  {name:8} {:10.2} {:>7} {:>7} {:10} {:9} {:10} {:12}",
                     forecast.seconds + report.as_ref().map_or(0.0, Report::serial_seconds),
                     forecast.local_share.map_or("-".into(), percent),
                     percent(forecast.busy_share),
                     forecast.attempts,
                     forecast.steals,
+                    forecast.messages,
+                    forecast.fetches,
                 ));
             }
         }
@@ -164,6 +170,7 @@ impl Simulate {
             copies,
             empty_nodes,
             reduce_seconds,
+            reducers: self.job.reducers.map(|count| count as usize),
             may_steal,
             seed,
         };

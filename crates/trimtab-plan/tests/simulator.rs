@@ -12,6 +12,7 @@ const JOB: Described = Described {
     copies: 3,
     empty_nodes: 0.0,
     reduce_seconds: 0.0,
+    reducers: None,
     may_steal: false,
     seed: 0,
 };
@@ -120,4 +121,18 @@ fn one_long_task_spreads_over_thousands_of_slots() {
     let forecast = Simulation { start_up: 0.01, ..cluster(500, 8, job) }.run().unwrap();
     // Shared evenly from the start, it would take 10 s.
     assert!(forecast.seconds < 12.0 && forecast.steals < 10 * 4000, "{forecast:?}");
+}
+
+#[test]
+fn requests_grow_with_maps_plus_reducers() {
+    let counts = |maps, reducers| {
+        let job = Described { maps, reduce_seconds: 1000.0, reducers: Some(reducers), ..JOB };
+        let forecast = cluster(50, 4, job).run().unwrap();
+        assert_eq!(forecast.fetches, 50 * reducers as u64);
+        forecast.messages
+    };
+    for (maps, reducers) in [(1000, 200), (8000, 200), (1000, 1600), (8000, 1600)] {
+        let messages = counts(maps, reducers);
+        assert!(messages < 5 * (maps + reducers) as u64, "{maps} by {reducers}: {messages}");
+    }
 }

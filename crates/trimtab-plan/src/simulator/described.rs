@@ -18,8 +18,10 @@ pub struct Described {
     pub copies: usize,
     /// The part of the nodes that hold no input.
     pub empty_nodes: f64,
-    /// The work of all reducers together. It is cut into one task for each slot.
+    /// The work of all reducers together.
     pub reduce_seconds: f64,
+    /// Into how many tasks that is cut. By default there is one for each slot.
+    pub reducers: Option<usize>,
     /// Whether tasks can be cut while they run.
     pub may_steal: bool,
     /// Chooses the times and the holders.
@@ -49,9 +51,9 @@ impl Described {
         let (tasks, may_steal) = ((0..self.maps).map(map).collect(), self.may_steal);
         let mut stages = vec![Stage { inputs: Vec::new(), tasks, may_steal }];
         if self.reduce_seconds > 0.0 {
-            let slots = nodes * slots_per_node;
-            let task = Task { seconds: self.reduce_seconds / slots as f64, ..Task::default() };
-            stages.push(Stage { inputs: vec![StageId(0)], tasks: vec![task; slots], may_steal });
+            let count = self.reducers.unwrap_or(nodes * slots_per_node);
+            let task = Task { seconds: self.reduce_seconds / count as f64, ..Task::default() };
+            stages.push(Stage { inputs: vec![StageId(0)], tasks: vec![task; count], may_steal });
         }
         stages
     }

@@ -97,6 +97,10 @@ pub struct Forecast {
     pub steals: u64,
     /// Events that the scheduler took, from the job's submission on.
     pub steps: u64,
+    /// The scheduler's events and commands, with each attempt's reading of progress as one more.
+    pub messages: u64,
+    /// Reads of a shuffle: one by each attempt from each node that has some of a stage that it reads.
+    pub fetches: u64,
 }
 
 impl Simulation {

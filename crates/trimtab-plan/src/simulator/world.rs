@@ -48,6 +48,8 @@ struct World<'a> {
     units_kept: Vec<u64>,
     units_planned: Vec<u64>,
     outputs: HashMap<AttemptId, TaskId>,
+    /// For each stage, the nodes that have some of its output, and of how many attempts.
+    writers: Vec<HashMap<NodeId, usize>>,
     running: BTreeMap<AttemptId, Attempt>,
     by_end: BTreeSet<(Duration, AttemptId)>,
     taken: HashSet<Seat>,
@@ -72,6 +74,7 @@ pub(super) fn run(simulation: &Simulation, planner: Planner) -> Forecast {
         units_kept,
         units_planned,
         outputs,
+        writers: vec![HashMap::new(); stages],
         running,
         by_end,
         taken,
@@ -90,7 +93,10 @@ pub(super) fn run(simulation: &Simulation, planner: Planner) -> Forecast {
     while world.ending.is_none() {
         if let Some(event) = world.events.pop_front() {
             world.forecast.steps += 1;
-            scheduler.handle(event, world.now).into_iter().for_each(|command| world.obey(command));
+            let readings = if let Event::Progress(readings) = &event { readings.len() } else { 0 };
+            let commands = scheduler.handle(event, world.now);
+            world.forecast.messages += (1 + readings + commands.len()) as u64;
+            commands.into_iter().for_each(|command| world.obey(command));
             continue;
         }
         let change = changes.peek().and_then(|(moment, _)| match *moment {
@@ -147,12 +153,17 @@ impl World<'_> {
                 let kept = &mut self.units_kept[task.stage.0];
                 *kept = kept.wrapping_add(self.pieces[task.stage.0][task.index].units);
                 self.outputs.insert(attempt, task);
+                *self.writers[task.stage.0].entry(node).or_default() += 1;
             }
-            Command::Discard { attempt, .. } => {
+            Command::Discard { attempt, node } => {
                 if let Some(task) = self.outputs.remove(&attempt) {
                     let units = self.piece(task).units;
                     self.units_kept[task.stage.0] =
                         self.units_kept[task.stage.0].wrapping_sub(units);
+                    let writers = &mut self.writers[task.stage.0];
+                    if let Some(others @ 1..) = writers.remove(&node).map(|count| count - 1) {
+                        writers.insert(node, others);
+                    }
                 }
             }
             Command::Finish { ending, .. } => self.ending = Some(ending),
@@ -208,6 +219,8 @@ impl World<'_> {
         assert!(self.taken.insert(seat), "{seat:?} is in use");
         let inputs = &self.simulation.stages[task.stage.0].inputs;
         assert!(inputs.iter().all(|&input| self.is_whole(input)), "{task:?} lacks input");
+        self.forecast.fetches +=
+            inputs.iter().map(|input| self.writers[input.0].len() as u64).sum::<u64>();
         let is_remote = self.is_local(task, seat.node) == Some(false);
         let surcharge = if is_remote { self.simulation.remote_surcharge } else { 0.0 };
         let units_per_second = UNITS_PER_SECOND / (1.0 + surcharge);
