@@ -193,3 +193,17 @@ def test_a_slow_key_is_shared_under_merge(configure):
     grouped = trimtab.from_items([0] * 30_000).group_by()
     [(_, workers)] = grouped.reduce(slowly, merge=operator.or_).collect()
     assert len(workers) > 1
+
+
+def test_a_sample_is_the_first_records_of_each_input(capfd):
+    numbers = trimtab.from_items({"k": n % 7, "n": n} for n in range(1000))
+    assert [row["n"] for row in numbers.collect(sample=3)] == [0, 1, 2]
+    assert numbers.to_arrow(sample=2).to_pydict() == {"k": [0, 1], "n": [0, 1]}
+    numbers.write_table("table", "n", 8, types={"k": int, "n": int})
+    table = trimtab.read_table("table")
+    assert table.collect(sample=300) == table.collect()[:300]
+    by_key = table.group_by("n")
+    assert len(by_key.join(by_key).collect(sample=300)) == 300
+    assert len(numbers.group_by("k").join(table.group_by("k")).collect(sample=1)) <= 1
+    numbers.write_parquet("out", sample=2)
+    assert capfd.readouterr().out == "k,n\n0,0\n1,1\n" and not Path("out").exists()

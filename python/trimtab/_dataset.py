@@ -236,6 +236,9 @@ class Dataset(Generic[T]):
     def _batches(self, options: WriteOptions) -> _native.Batches:
         import shutil
 
+        if (sample := options.pop("sample", None)) is not None:
+            # Writing a sample would print it.
+            return self.persist(sample=sample)._batches(options)
         folder = _session.current().new_path("frame")
         try:
             options["no_sync"] = True

@@ -23,6 +23,7 @@ TICK = 0.05
 class Options(TypedDict, total=False):
     """What every job takes. They are the command line's flags: see `trimtab run --help`."""
 
+    sample: int
     overwrite: bool
     no_sync: bool
     compress: Literal["gzip", "zstd", "bzip2"]

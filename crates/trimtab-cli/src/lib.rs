@@ -29,6 +29,7 @@ const JOB: &str = "command";
 #[command(name = "trimtab", version, max_term_width = 100)]
 #[command(after_help = "Examples:
   trimtab count books/ -o words --words
+  trimtab run logs/ --map ./mapper.py --reduce ./reducer.py --sample 100
   trimtab run logs/ --map ./mapper.py --reduce ./reducer.py -o out")]
 struct Cli {
     #[command(subcommand)]

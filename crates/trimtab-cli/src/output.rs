@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::ArgPredicate;
 use trimtab::rows::{ColumnType, Format, ReadOptions, Schema, SchemaRef, WriteOptions};
 use trimtab::{Error, Plan, Result, Text};
 
@@ -10,8 +11,9 @@ use crate::keys::{List, Typed};
 
 #[derive(clap::Args)]
 pub struct Output {
-    /// The folder to create; - is standard output
-    #[arg(short, long, value_name = "OUT")]
+    /// The folder to create; - is standard output. With --sample, none is needed
+    #[arg(short, long, value_name = "OUT", required = false, required_unless_present = "sample")]
+    #[arg(default_value_if("sample", ArgPredicate::IsPresent, "-"))]
     output: PathBuf,
 
     /// text, csv, tsv, jsonl or parquet [default: by OUT's extension, or else that of rows that pass

@@ -30,6 +30,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn make(self, jobs: &Jobs, arguments: Vec<OsString>, flags: &Flags) -> Result<()> {
+        if flags.job.sample.is_some() {
+            return Err(Error::Usage(
+                "a plan's sample is set by --max-sample, not --sample".into(),
+            ));
+        }
         let reducers = self.programs.reducers.and_then(NonZeroU32::new);
         let reducers = reducers.ok_or(Error::Usage("a plan needs --reducers N".into()))?;
         let balancer = Balancer::new(reducers, self.settings, flags.job.cost.unwrap_or_default())?;

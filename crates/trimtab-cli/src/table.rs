@@ -3,6 +3,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::ArgPredicate;
 use trimtab::console::{self, Flags};
 use trimtab::rows::{Format, Quoting, ReadOptions, formats::is_json};
 use trimtab::table::{self, MOST_PARTITIONS, Partition};
@@ -36,8 +37,9 @@ struct Create {
     #[command(flatten)]
     input: Input,
 
-    /// The folder to create
-    #[arg(short, long, value_name = "TABLE")]
+    /// The folder to create. With --sample, none is needed
+    #[arg(short, long, value_name = "TABLE", required = false, required_unless_present = "sample")]
+    #[arg(default_value_if("sample", ArgPredicate::IsPresent, "unwritten"))]
     output: PathBuf,
 
     /// The columns that decide a row's partition, by name or by position from 1

@@ -229,6 +229,11 @@ impl<'a> Attempt<'a> {
         (splits, open_splits(splits, next_cut, self.frontier, &self.workspace))
     }
 
+    /// How many records of its input a job reads: with `--sample`, only so many.
+    pub fn records_wanted(&self) -> u64 {
+        self.job.spec.options.sample.map_or(u64::MAX, u64::from)
+    }
+
     /// Runs what writes each side, if there is any, and makes that the shuffle that it reads.
     pub fn shuffle_locally(&self, sides: &[Arc<RunTask>]) -> Result<()> {
         let mut runs = InputRuns { all: Vec::new(), last_side: 0 };

@@ -72,6 +72,7 @@ impl Jobs {
         let build = self.builders.get(&spec.name).ok_or_else(unknown)?;
         let mut job = Job {
             placement: None,
+            is_sample: spec.options.sample.is_some(),
             arguments: spec.arguments.clone(),
             side_data: std::mem::take(&mut spec.side_data).into(),
             counter_names: RefCell::default(),
@@ -84,7 +85,11 @@ impl Jobs {
                     .placement,
             );
         }
-        let plan = panics::catch(|| build(&job).map_err(Error::user))?;
+        let mut plan = panics::catch(|| build(&job).map_err(Error::user))?;
+        if job.is_sample {
+            plan.destination.print_instead();
+            spec.options.compress = None;
+        }
         if let Some(placement) = &job.placement {
             plan.check_placement(placement)?;
         }
@@ -97,6 +102,7 @@ impl Jobs {
 /// A job being built: its arguments, inputs, counters and side data.
 pub struct Job {
     placement: Option<Arc<trimtab_plan::Placement>>,
+    is_sample: bool,
     arguments: Vec<OsString>,
     side_data: RefCell<BTreeMap<OsString, Arc<[u8]>>>,
     counter_names: RefCell<Vec<String>>,
@@ -109,8 +115,12 @@ impl Job {
     }
 
     /// The arguments as paths, if there are exactly as many as `names`, which the error shows.
+    /// With `--sample`, a last one named `OUT` or `OUTPUT` may be left out.
     pub fn paths<const N: usize>(&self, names: [&str; N]) -> Result<[PathBuf; N]> {
-        let paths: Vec<PathBuf> = self.arguments.iter().map(PathBuf::from).collect();
+        let mut paths: Vec<PathBuf> = self.arguments.iter().map(PathBuf::from).collect();
+        if self.is_sample && matches!(names.get(paths.len()..), Some(["OUT" | "OUTPUT"])) {
+            paths.push("-".into());
+        }
         let usage = |_| Error::Usage(format!("expected the arguments {}", names.join(" ")));
         paths.try_into().map_err(usage)
     }

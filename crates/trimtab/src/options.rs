@@ -1,6 +1,6 @@
 //! Settings, which are also the flags that every job's command line has.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,10 @@ pub struct EngineOptions {
 #[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Job", about = None, long_about = None)]
 pub struct JobOptions {
+    /// Try the job on the first N records of its input, and print the result instead of writing it
+    #[arg(long, value_name = "N", global = true)]
+    pub sample: Option<NonZeroU64>,
+
     /// Replace an earlier job's output, once this job has succeeded
     #[arg(long, global = true)]
     pub overwrite: bool,
@@ -164,6 +168,7 @@ pub struct JobOptions {
 impl Default for JobOptions {
     fn default() -> JobOptions {
         JobOptions {
+            sample: None,
             overwrite: false,
             no_sync: false,
             compress: None,

@@ -222,6 +222,15 @@ impl Destination {
         }
     }
 
+    /// For a job that is only being tried on a sample.
+    pub fn print_instead(&mut self) {
+        match self {
+            Destination::Folder(_) => *self = Destination::StandardOutput,
+            Destination::Arranged(place, _) => place.print_instead(),
+            Destination::StandardOutput | Destination::Caller(_) => {}
+        }
+    }
+
     pub fn of_path(path: PathBuf) -> Destination {
         if path.as_os_str() == "-" {
             Destination::StandardOutput

@@ -12,6 +12,7 @@ mod plans;
 mod programs;
 mod properties;
 mod reports;
+mod samples;
 mod shapes;
 mod signals;
 mod simulate;

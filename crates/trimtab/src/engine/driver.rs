@@ -70,7 +70,7 @@ impl Driver {
         if self.status.cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
-        for (path, shares) in &summary.set_aside {
+        for (path, shares) in summary.set_aside.iter().filter(|_| options.sample.is_none()) {
             fill_file(path, options.overwrite, |file| copy_files(shares, file))?;
         }
         let files = parts.iter().map(|part| &part.staged);
@@ -130,7 +130,12 @@ impl Driver {
     ) -> Result<(Vec<PathBuf>, Summary)> {
         let has_remote = inputs.iter().flatten().any(|file| file.remote.is_some());
         let homes = if has_remote { Homes::of(&self.job, &self.nodes)? } else { None };
+        let is_sample = self.job.spec.options.sample.is_some();
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
+            // One task reads a sample, so that it can count the records.
+            if is_sample && stage.partitions.is_none() {
+                return vec![trimtab_io::plan_splits(files, 1).concat().into()];
+            }
             cut_files(stage, files, self.budget.slots(), homes.as_ref())
         };
         let (done, result) = mpsc::channel();

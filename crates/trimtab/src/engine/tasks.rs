@@ -93,7 +93,9 @@ pub(super) fn map_tasks(stage: &Stage, mut tasks: Vec<MapTask>, options: &JobOpt
     Tasks {
         tasks,
         units,
-        may_steal: options.balance == Balance::Steal && stage.partitions.is_none(),
+        may_steal: options.balance == Balance::Steal
+            && stage.partitions.is_none()
+            && options.sample.is_none(),
     }
 }
 

@@ -14,7 +14,7 @@
 mod aside;
 mod read;
 mod records;
-mod write;
+pub(crate) mod write;
 
 use std::path::PathBuf;
 

@@ -71,21 +71,25 @@ fn read_splits(
         _ => Split::next_line,
     };
     let (splits, mut claims) = attempt.open_splits(next_cut);
-    let mut base = 0;
+    let (mut base, mut wanted) = (0, attempt.records_wanted());
     for split in splits {
-        if !claims.covers(base)? {
+        if wanted == 0 || !claims.covers(base)? {
             break;
         }
         let mut reader = source.open(split, limits)?;
-        loop {
+        while wanted > 0 {
             // A refusal needs no action: the reader stops at the cut, and a compressed file has none.
             claims.covers(base + reader.bytes_done())?;
             workspace.check_cancelled()?;
-            let Some(Batch { rows, malformed, lines, blank }) =
+            let Some(Batch { mut rows, malformed, mut lines, blank }) =
                 reader.next_batch(claims.granted - base, growing)?
             else {
                 break;
             };
+            if rows.num_rows() as u64 > wanted {
+                (rows, lines) = (rows.slice(0, wanted as usize), wanted);
+            }
+            wanted -= rows.num_rows() as u64;
             attempt.tally.borrow_mut().lines_read += lines;
             if blank > 0 {
                 attempt.tally.borrow_mut().count(BLANK_LINES, blank as i64);

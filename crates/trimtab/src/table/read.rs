@@ -86,6 +86,11 @@ impl TableRows {
 
     fn decode(self, columns: Vec<usize>) -> Dataset<RecordBatch> {
         let TableRows { table, upstream } = self;
+        // A sample is the table's first rows, whichever tasks have them.
+        let rows_before: Vec<u64> = table
+            .partitions()
+            .scan(0, |sum, partition| Some(std::mem::replace(sum, *sum + partition.rows())))
+            .collect();
         upstream.produce(move |attempt, sink: Sink<RecordBatch>| {
             // Nothing can be stolen, so the claims only show progress.
             let (splits, mut claims) = attempt.open_splits(|_, _| None);
@@ -99,11 +104,18 @@ impl TableRows {
                 let path = partition.path();
                 let bytes_per_row = partition.bytes() as f64 / partition.rows().max(1) as f64;
                 let (block, mut before) = (attempt.workspace.budget.io_block(), 0);
+                let wanted = attempt
+                    .records_wanted()
+                    .saturating_sub(rows_before[partition.number() as usize]);
+                if wanted == 0 {
+                    break;
+                }
                 for batch in partition.decode(partition.open()?, columns.clone(), block)? {
                     claims.covers(base + (before as f64 * bytes_per_row) as u64)?;
                     attempt.workspace.check_cancelled()?;
                     let batch = batch?;
-                    let rows = batch.num_rows() as u64;
+                    let rows = (batch.num_rows() as u64).min(wanted - before);
+                    let batch = batch.slice(0, rows as usize);
                     attempt.tally.borrow_mut().lines_read += rows;
                     let place = |row: u64| format!("{}, row {}", path.display(), before + row + 1);
                     panics::catch(|| sink(&batch)).map_err(|error| match error {
@@ -113,6 +125,9 @@ impl TableRows {
                         }
                     })?;
                     before += rows;
+                    if before == wanted {
+                        break;
+                    }
                 }
                 base += partition.bytes();
             }

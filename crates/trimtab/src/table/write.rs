@@ -19,6 +19,7 @@ use crate::rows::arrow_array::ArrayRef;
 use crate::rows::arrow_array::cast::AsArray;
 use crate::rows::arrow_schema::DataType;
 use crate::rows::arrow_select::{concat::concat_batches, interleave::interleave_record_batch};
+use crate::rows::write::RowsOutput;
 use crate::rows::{Column, ColumnType, Format, RecordBatch, Rows, Schema, SchemaRef, WriteOptions};
 use crate::{Dataset, Error, Plan, Result};
 
@@ -64,7 +65,8 @@ impl Dataset<RecordBatch> {
         let columns = shape.key.iter().map(|&index| KeyColumn::of(shape.schema.field(index)));
         let (columns, schema) = (columns.collect::<Result<Vec<_>>>()?, shape.schema.clone());
         let options = WriteOptions { schema: Some(schema.clone()), ..Format::Parquet.into() };
-        let target = Target::new(&output, options)?;
+        let rows = RowsOutput::new(&output, options)?;
+        let shared = rows.clone();
 
         let (upstream, produce) = self.into_parts();
         let show = Arc::new(|_: &[u8]| "(a partition's rows)".into());
@@ -92,10 +94,16 @@ impl Dataset<RecordBatch> {
         });
         let destination = Destination::Arranged(
             Destination::Folder(output).into(),
-            Box::new(move |files, job, _| arrange(files, columns.clone(), job.must_sync())),
+            Box::new(move |files, job, budget| match job.spec.options.sample {
+                Some(_) => shared.arrange(files, job, budget),
+                None => arrange(files, columns.clone(), job.must_sync()),
+            }),
         );
         Ok(chunks.finish(destination, move |attempt, produce| {
-            write_partition(attempt, &target, |sink| produce(attempt, sink))
+            match attempt.job().spec.options.sample {
+                Some(_) => rows.write(attempt, |sink| produce(attempt, sink)),
+                None => write_partition(attempt, &rows.written, |sink| produce(attempt, sink)),
+            }
         }))
     }
 }

@@ -135,20 +135,26 @@ fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
     let mut buffer = LineBuffer::new(workspace.budget.io_block(), workspace.budget.record_limit());
     let growing = &mut |held| workspace.make_room_for(held);
     let (splits, mut claims) = attempt.open_splits(Split::next_line);
-    let mut base = 0;
+    let (mut base, mut wanted) = (0, attempt.records_wanted());
     for (index, split) in splits.iter().enumerate() {
-        if !claims.covers(base)? {
+        if wanted == 0 || !claims.covers(base)? {
             break;
         }
         let mut reader = SplitReader::open(split, &mut buffer)?;
         let mut lines = 0;
-        loop {
+        while wanted > 0 {
             // A refusal needs no action: the reader stops at the cut, and a compressed file has none.
             claims.covers(base + reader.bytes_done())?;
             workspace.check_cancelled()?;
-            let Some((block, more)) = reader.next_block(claims.granted - base, growing)? else {
+            let Some((mut block, mut more)) = reader.next_block(claims.granted - base, growing)?
+            else {
                 break;
             };
+            if more > wanted {
+                let last = scan::newlines(block).nth(wanted as usize - 1);
+                (block, more) = (&block[..=last.expect("it has more lines")], wanted);
+            }
+            wanted -= more;
             attempt.read_to.set(Some((index, lines + more)));
             sink(block).map_err(|error| error.at(|line| split.place(lines + line)))?;
             lines += more;

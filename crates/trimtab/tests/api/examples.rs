@@ -11,6 +11,7 @@ use crate::support::*;
 
 pub const STORIES: &[crate::Story] = crate::stories![
     wordcount_agrees_with_a_naive_count,
+    wordcount_prints_a_sample_without_an_output,
     sessions_agrees_with_a_naive_scan,
     sessions_names_the_line_of_a_bad_timestamp,
     table_sum_adds_up_all_partitions,
@@ -67,6 +68,17 @@ fn wordcount_agrees_with_a_naive_count(executor: ExecutorKind) {
     text.split_ascii_whitespace().for_each(|word| *counts.entry(word).or_default() += 1);
     let expected = counts.iter().map(|(word, count)| format!("{word}\t{count}").into()).collect();
     assert_writes("wordcount", executor, text, expected);
+}
+
+fn wordcount_prints_a_sample_without_an_output(executor: ExecutorKind) {
+    let sandbox = Sandbox::new(["a a\na\nb\n"]);
+    let program = PROGRAMS.iter().find(|path| path.ends_with("wordcount")).expect("cargo built it");
+    let output = Command::new(program)
+        .args(["in", "--sample", "2", "--executor", &format!("{executor:?}").to_lowercase()])
+        .current_dir(sandbox.path(""))
+        .output()
+        .unwrap();
+    assert_eq!(output.stdout, b"a\t3\n", "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 fn sessions_agrees_with_a_naive_scan(executor: ExecutorKind) {
