@@ -14,6 +14,7 @@ from ._compute import Node, Task, TaskContext, TaskResult, compute, current_task
 from ._dataset import Dataset
 from ._errors import Cancelled, Error, UsageError
 from ._grouped import Grouped
+from ._hbase import HBaseTable, Region, read_hbase
 from ._job import Job, JobState, Report, Result, TaskState
 from ._native import Values, __version__
 from ._read import (
@@ -36,12 +37,14 @@ __all__ = [
     "Dataset",
     "Error",
     "Grouped",
+    "HBaseTable",
     "Job",
     "JobState",
     "Node",
     "Partition",
     "PerWorker",
     "Plan",
+    "Region",
     "Report",
     "Result",
     "SideData",
@@ -60,6 +63,7 @@ __all__ = [
     "from_items",
     "read",
     "read_csv",
+    "read_hbase",
     "read_jsonl",
     "read_lines",
     "read_parquet",

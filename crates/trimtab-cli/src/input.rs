@@ -29,7 +29,8 @@ fn delimiter(text: &str) -> std::result::Result<char, &'static str> {
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// Files, folders or patterns, plain or compressed with gzip, zstd or bzip2; - is standard input
+    /// Files, folders or patterns, plain or compressed with gzip, zstd or bzip2; - is standard input;
+    /// hbase://HOST/TABLE is a table
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
@@ -138,6 +139,9 @@ impl Input {
             malformed: self.malformed.clone(),
             ..ReadOptions::default()
         };
+        if self.format.is_none() && self.inputs.iter().any(trimtab::hbase::is_table) {
+            return Ok(Some(ReadOptions { required, ..options }));
+        }
         let describes_rows = options != ReadOptions::default();
         let found = self.format.map_or_else(|| job.format_of(&self.inputs), |given| Ok(given.0))?;
         let format = match (found, &named) {

@@ -5,6 +5,7 @@ mod input;
 mod keys;
 mod output;
 mod plan;
+mod regions;
 mod run;
 mod simulate;
 mod sort;

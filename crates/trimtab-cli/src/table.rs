@@ -55,9 +55,10 @@ struct Create {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   trimtab table describe orders
+  trimtab table describe hbase://gateway/users
   trimtab table describe visits --key example.org --key 2027-01-31")]
 struct Describe {
-    /// The table's folder
+    /// The table's folder, or hbase://HOST/TABLE
     table: PathBuf,
 
     /// Show only the partition of this key. Give it once for each of the key's columns; \N is null
@@ -95,17 +96,24 @@ impl Table {
 
 impl Describe {
     fn show(self) -> Result<()> {
+        let text = match trimtab::hbase::is_table(&self.table) {
+            true => crate::regions::describe(&self.table, &self.key)?,
+            false => self.of_folder()?,
+        };
+        // A reader such as `head` may leave early.
+        let _ = std::io::stdout().write_all(text.as_bytes());
+        Ok(())
+    }
+
+    fn of_folder(&self) -> Result<String> {
         let table = table::Table::open(&self.table)?;
-        let text = if self.key.is_empty() {
+        Ok(if self.key.is_empty() {
             format!("{}\n{}", overview(&table), listing(table.partitions()))
         } else {
             let key: Vec<_> =
                 self.key.iter().map(|value| (value != "\\N").then_some(&value[..])).collect();
             listing([table.partition_of_text(&key)?])
-        };
-        // A reader such as `head` may leave early.
-        let _ = std::io::stdout().write_all(text.as_bytes());
-        Ok(())
+        })
     }
 }
 

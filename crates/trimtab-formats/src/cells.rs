@@ -93,6 +93,13 @@ pub(crate) fn as_text(cells: &BinaryArray, name: &str, faults: &mut Faults) -> S
     })
 }
 
+/// Reads text as a field's type, as if it were a column of CSV. The first bad value is an error.
+pub fn from_text(text: StringArray, field: &Field) -> Result<ArrayRef> {
+    let mut faults = Faults::default();
+    let parsed = parse(text, field, &mut faults)?;
+    faults.check().map(|()| parsed)
+}
+
 /// Reads text as a field's type, and never rounds it to fit, unless that type is a float.
 /// A blank cell is null, except in text.
 pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Result<ArrayRef> {

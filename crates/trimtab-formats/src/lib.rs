@@ -22,6 +22,7 @@ mod write;
 
 pub use arrow_array::RecordBatch;
 pub use arrow_schema::{Schema, SchemaRef};
+pub use cells::from_text;
 pub use conform::{conform, widen};
 pub use error::{Error, Result};
 pub use options::{Column, Format, Quoting, ReadOptions, WriteOptions};

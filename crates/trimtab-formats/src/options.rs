@@ -28,7 +28,8 @@ pub enum Format {
 impl Format {
     /// By the extension, looking past that of a codec.
     pub fn of_path(path: impl AsRef<Path>) -> Option<Format> {
-        let name = path.as_ref().file_name()?.to_string_lossy().to_lowercase();
+        let path = Some(path.as_ref()).filter(|path| !trimtab_io::hbase::is_table(path))?;
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
         let extensions: Vec<_> = name.split('.').skip(1).collect();
         extensions.iter().rfind(|extension| extension.parse::<Codec>().is_err())?.parse().ok()
     }

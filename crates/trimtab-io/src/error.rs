@@ -41,6 +41,10 @@ pub enum Error {
     NotOnAStore(&'static str),
     #[error("this program was built without object stores; enable trimtab's feature `stores`")]
     NoStores,
+    #[error("cannot use the HBase URL: {0}")]
+    HBaseUrl(String),
+    #[error("{0} cannot be in HBase, whose tables are only a job's input")]
+    NotInHBase(&'static str),
     #[error("cancelled")]
     Cancelled,
 }

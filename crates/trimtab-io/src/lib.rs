@@ -8,6 +8,7 @@
 pub mod cache;
 mod codec;
 mod error;
+pub mod hbase;
 mod input;
 mod lines;
 mod listing;

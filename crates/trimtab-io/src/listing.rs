@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Codec, Error, Input, Remote, Result, Route, is_url, store};
+use crate::{Codec, Error, Input, Remote, Result, Route, hbase, is_url, store};
 
 /// One file of a job's input.
 #[derive(Clone, Debug)]
@@ -30,6 +30,11 @@ impl InputFile {
         }
     }
 
+    /// Whether it is a region of HBase, whose path is the URL of its part of a scan.
+    pub fn is_region(&self) -> bool {
+        hbase::is_table(&self.path)
+    }
+
     /// Whether it is worth more than one split. A file that cannot be opened stays whole, and its
     /// task reports why. A remote file goes by its name alone, which saves a round trip: if it is
     /// compressed after all, its first split has all the lines.
@@ -49,6 +54,7 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
 
 /// The bytes of one small file or object.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    hbase::refuse(path, "a file")?;
     if !is_url(path) {
         return fs::read(path).map_err(Error::on("read", path));
     }
@@ -74,6 +80,9 @@ pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
             let name = "standard input".into();
             let (size, resolved, remote) = Default::default();
             files.push(InputFile { path: input.clone(), name, size, resolved, remote });
+            continue;
+        } else if hbase::is_table(input) {
+            files.extend(hbase::list(input)?);
             continue;
         } else if is_url(input) {
             files.extend(store::list(input)?);

@@ -24,6 +24,7 @@ pub fn check_output<'a>(
     overwrite: bool,
     inputs: impl IntoIterator<Item = &'a Path>,
 ) -> Result<()> {
+    crate::hbase::refuse(destination, "the output")?;
     if overwrite {
         // The old output could not stay whole until the new one is.
         refuse_url(destination, "--overwrite")?;

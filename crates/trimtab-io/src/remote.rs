@@ -103,6 +103,12 @@ impl Route {
         self.traffic.fetched.load(Ordering::Relaxed)
     }
 
+    /// Counts bytes that came from a source that is not a file.
+    pub(crate) fn count(&self, bytes: usize) {
+        self.traffic.fetched.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.traffic.received.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
     /// The bytes that were found in the cache.
     pub fn cached_bytes(&self) -> u64 {
         self.traffic.received.load(Ordering::Relaxed).saturating_sub(self.source_bytes())

@@ -29,8 +29,17 @@ pub struct Split {
     route: Option<Route>,
 }
 
-/// Cuts spooled inputs into at most `tasks` consecutive lists of splits.
+/// Cuts spooled inputs into at most `tasks` consecutive lists of splits, except that each region
+/// of HBase is a list of its own.
 pub fn plan_splits(files: &[InputFile], tasks: usize) -> Vec<Vec<Split>> {
+    if files.iter().any(InputFile::is_region) {
+        let runs = files.chunk_by(|a, b| !a.is_region() && !b.is_region());
+        let cut = |run: &[InputFile]| match run {
+            [region] if region.is_region() => vec![vec![Split::of(region, 0..0)]],
+            files => plan_splits(files, tasks),
+        };
+        return runs.flat_map(cut).collect();
+    }
     let sizes: Vec<u64> = files.iter().map(|file| file.size.unwrap_or(0)).collect();
     let split = |trimtab_plan::FilePiece { file, bytes }| Split::of(&files[file], bytes);
     let tasks = trimtab_plan::cut_files(&sizes, tasks, |index| files[index].may_be_cut());
@@ -55,6 +64,16 @@ impl Split {
         Split { route: Some(route.clone()), ..self.clone() }
     }
 
+    /// The way by which it is read, if it is remote.
+    pub fn route(&self) -> Route {
+        self.route.clone().unwrap_or_default()
+    }
+
+    /// Whether it is a region of HBase, which has rows in place of bytes. Its name is its scan.
+    pub fn is_region(&self) -> bool {
+        crate::hbase::is_table(&self.path)
+    }
+
     /// `None` for a file of this machine.
     pub fn remote(&self) -> Option<&Remote> {
         self.remote.as_deref()
@@ -67,9 +86,8 @@ impl Split {
 
     fn open_file(&self) -> io::Result<Input> {
         match &self.remote {
-            Some(remote) => {
-                remote.open(self.path.as_ref(), &self.route.clone().unwrap_or_default())
-            }
+            _ if self.is_region() => Err(io::Error::other("an HBase table is not a file")),
+            Some(remote) => remote.open(self.path.as_ref(), &self.route()),
             None => File::open(&self.path).map(Input::from),
         }
     }

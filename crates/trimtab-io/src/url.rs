@@ -15,6 +15,7 @@ pub fn is_url(path: &Path) -> bool {
 
 /// For what works only on a file system, where a URL would make a folder named `s3:`.
 pub fn refuse_url(path: &Path, what: &'static str) -> Result<()> {
+    crate::hbase::refuse(path, what)?;
     if is_url(path) { Err(Error::NotOnAStore(what)) } else { Ok(()) }
 }
 

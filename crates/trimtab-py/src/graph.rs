@@ -106,15 +106,7 @@ struct Builder<'a> {
 /// The job's arguments are the graph as JSON, and the pickled functions.
 pub fn build(job: &Job) -> UserResult<Plan> {
     let [graph, functions] = job.arguments() else { return Err("this is not a Python job".into()) };
-    let Graph { steps, sink } = serde_json::from_slice(graph.as_bytes()).map_err(|error| {
-        // Its place is in JSON that the user has never seen.
-        trimtab::Error::Usage(
-            error
-                .to_string()
-                .rsplit_once(" at line ")
-                .map_or(error.to_string(), |(why, _)| why.into()),
-        )
-    })?;
+    let Graph { steps, sink } = serde_json::from_slice(graph.as_bytes()).map_err(usage)?;
     let functions = Functions::new(functions.as_bytes().into());
     // A stored record may be an instance of one of the job's classes, so a worker loads those first.
     if crate::engine::is_worker() {
@@ -152,6 +144,14 @@ pub fn build(job: &Job) -> UserResult<Plan> {
         (Built::Records(records, known), Sink::Rows(sink)) => sink.write(records, &known)?,
         (Built::Records(records, _), Sink::Table(sink)) => sink.write(records)?,
     })
+}
+
+/// Without the error's place, which is in JSON that the user has never seen.
+pub fn usage(error: serde_json::Error) -> trimtab::Error {
+    let message = error.to_string();
+    trimtab::Error::Usage(
+        message.rsplit_once(" at line ").map_or(&message[..], |(why, _)| why).into(),
+    )
 }
 
 /// Reading a file again is cheaper than keeping it.

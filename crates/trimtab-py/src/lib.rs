@@ -6,6 +6,7 @@ mod balancer;
 mod compute;
 mod engine;
 mod graph;
+mod hbase;
 mod job;
 mod python;
 mod steps;
@@ -26,6 +27,8 @@ mod _native {
     use crate::balancer::{Plan, check_balancer, sample};
     #[pymodule_export]
     use crate::engine::{Engine, command_line, count, serve, set_worker_command};
+    #[pymodule_export]
+    use crate::hbase::{Regions, columns_of_scan, read_scan};
     #[pymodule_export]
     use crate::job::{Job, Outcome};
     #[pymodule_export]

@@ -68,6 +68,9 @@ impl From<trimtab_io::Error> for Error {
     fn from(error: trimtab_io::Error) -> Error {
         match error {
             trimtab_io::Error::Cancelled => Error::Cancelled,
+            trimtab_io::Error::HBaseUrl(_) | trimtab_io::Error::NotInHBase(_) => {
+                Error::Usage(error.to_string())
+            }
             error => Error::Io(error),
         }
     }

@@ -30,6 +30,8 @@ mod engine;
 mod error;
 mod executor;
 mod frontier;
+#[cfg(feature = "formats")]
+pub mod hbase;
 mod job;
 mod meter;
 mod options;

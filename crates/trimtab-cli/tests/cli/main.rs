@@ -6,6 +6,7 @@ mod columns;
 mod contracts;
 mod faults;
 mod formats;
+mod hbase;
 mod inputs;
 mod outputs;
 mod plans;

@@ -40,11 +40,17 @@ fn counted(count: u64, thing: &str) -> String {
 
 /// What a command prints when its job has succeeded.
 pub fn summary(summary: &Summary) -> String {
+    let (files, regions) = (summary.input_files - summary.input_regions, summary.input_regions);
+    let of_files =
+        format!("{}, {}", counted(files as u64, "file"), DecimalBytes(summary.input_bytes));
+    let input = match (files, regions) {
+        (_, 0) => of_files,
+        (0, _) => counted(regions as u64, "region"),
+        _ => format!("{of_files}, {}", counted(regions as u64, "region")),
+    };
     let mut text = format!(
-        "trimtab: read {} ({}, {}), wrote {}",
+        "trimtab: read {} ({input}), wrote {}",
         counted(summary.input_lines, "line"),
-        counted(summary.input_files as u64, "file"),
-        DecimalBytes(summary.input_bytes),
         counted(summary.output_records, "record"),
     );
     if let Some(output) = &summary.output {

@@ -106,6 +106,7 @@ impl Driver {
             summary.warnings.push(why.into());
         }
         summary.input_files = inputs.iter().flatten().count();
+        summary.input_regions = inputs.iter().flatten().filter(|input| input.is_region()).count();
         summary.input_bytes = inputs.iter().flatten().filter_map(|input| input.size).sum();
         summary.parts = parts.len();
         summary.elapsed = started.elapsed();

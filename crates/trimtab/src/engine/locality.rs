@@ -132,7 +132,7 @@ pub(super) fn cut(files: &[InputFile], count: usize, homes: Option<&Homes>) -> V
     let (total, mut tasks) = (size(files), Vec::new());
     let server = |file: &InputFile| file.remote.as_ref().map(|remote| remote.server.clone());
     for run in files.chunk_by(|a, b| server(a) == server(b)) {
-        match homes.filter(|_| run[0].remote.is_some()) {
+        match homes.filter(|_| run[0].remote.is_some() && !run[0].is_region()) {
             Some(homes) => tasks.extend(homes.cut(run, total.div_ceil(count as u64))),
             None => {
                 let count = (count as u128 * u128::from(size(run))).div_ceil(total.into());

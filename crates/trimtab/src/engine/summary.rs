@@ -15,7 +15,9 @@ pub struct Summary {
     pub elapsed: Duration,
     /// Files read.
     pub input_files: usize,
-    /// Their size, as stored.
+    /// How many of those were regions of HBase.
+    pub input_regions: usize,
+    /// Their size, as stored. That of a region is not known.
     pub input_bytes: u64,
     /// Lines read.
     pub input_lines: u64,

@@ -33,7 +33,7 @@ pub(super) fn of(stages: &[StageReport], workers: usize, job_seconds: f64) -> Ve
                     "Its tasks could not be stolen from: leave out --reducers and --balance if you can."
                 }
                 "map" => {
-                    "A compressed file cannot be shared, nor input that a program has read ahead: use more files, or plain ones."
+                    "A compressed file or a region of HBase cannot be shared, nor input that a program has read ahead: use more files or regions, or plain files."
                 }
                 _ if stage.heaviest_keys.iter().any(|key| key.is_measured) => {
                     "If a worker was slow, --speculate runs its task again elsewhere."

@@ -28,8 +28,8 @@ use crate::{Dataset, Plan, Result, Text};
 /// The rows of some files, whose columns are known. See [`crate::Job::read_rows`].
 #[must_use = "rows do nothing until they are written"]
 pub struct Rows {
-    schema: SchemaRef,
-    batches: Dataset<RecordBatch>,
+    pub(crate) schema: SchemaRef,
+    pub(crate) batches: Dataset<RecordBatch>,
 }
 
 impl Rows {

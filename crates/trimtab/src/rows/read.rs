@@ -11,12 +11,15 @@ use crate::attempt::Attempt;
 use crate::dataset::Sink;
 use crate::text::BLANK_LINES;
 use crate::work::{NextCut, units};
-use crate::{Job, Result};
+use crate::{Job, Result, hbase};
 
 impl Job {
     /// The format that the names of the input's files give, if any does. TSV, which can also be
     /// read as plain lines, counts last. It is the answer for an input with no files.
     pub fn format_of(&self, inputs: &[PathBuf]) -> Result<Option<Format>> {
+        if inputs.iter().any(hbase::is_table) {
+            return Ok(None);
+        }
         let name = self.remembered(&format!("format {inputs:?}"), || {
             let names = trimtab_io::input_names(inputs);
             let formats = names.iter().filter_map(Format::of_path);
@@ -26,7 +29,7 @@ impl Job {
         Ok(String::from_utf8_lossy(&name).parse().ok())
     }
 
-    /// The rows of files, folders or patterns. `-` is standard input.
+    /// The rows of files, folders, patterns or [HBase tables](hbase). `-` is standard input.
     ///
     /// The first build of the job reads the top of the input, to learn its columns.
     pub fn read_rows(
@@ -35,6 +38,9 @@ impl Job {
         options: ReadOptions,
     ) -> Result<Rows> {
         let inputs: Vec<PathBuf> = inputs.into_iter().map(Into::into).collect();
+        if inputs.iter().any(hbase::is_table) {
+            return hbase::read_rows(self, &inputs, &options);
+        }
         if let Some(path) = &options.malformed {
             trimtab_io::refuse_url(path, "setting malformed rows aside")?;
         }

@@ -54,6 +54,10 @@ impl Table {
     /// Fails if a file is missing, is not the table's, or has another size than was written.
     pub fn open(folder: impl AsRef<Path>) -> Result<Table> {
         let folder = folder.as_ref();
+        if crate::hbase::is_table(folder) {
+            let why = "open a table of HBase with read_hbase, or in Rust with hbase::Table";
+            return Err(Error::Usage(why.into()));
+        }
         trimtab_io::refuse_url(folder, "a table")?;
         let manifest = Manifest::read(folder)?;
         manifest.check_files(folder)?;

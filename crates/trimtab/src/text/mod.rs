@@ -140,6 +140,12 @@ fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
         if wanted == 0 || !claims.covers(base)? {
             break;
         }
+        #[cfg(feature = "formats")]
+        if split.is_region() {
+            crate::hbase::read_lines(attempt, split, sink)?;
+            base += units(split);
+            continue;
+        }
         let mut reader = SplitReader::open(split, &mut buffer)?;
         let mut lines = 0;
         while wanted > 0 {
