@@ -203,8 +203,10 @@ pub(crate) fn compression(codec: Option<Codec>) -> Result<Compression> {
         None => Ok(Compression::SNAPPY),
         Some(Codec::Gzip) => Ok(Compression::GZIP(Default::default())),
         Some(Codec::Zstd) => Ok(Compression::ZSTD(Default::default())),
-        Some(Codec::Bzip2) => {
-            Err(Error::Options("Parquet has no bzip2; compress with zstd or gzip".into()))
+        Some(Codec::Snappy) => Ok(Compression::SNAPPY),
+        Some(Codec::Lz4) => Ok(Compression::LZ4_RAW),
+        Some(codec @ (Codec::Bzip2 | Codec::Deflate)) => {
+            Err(Error::Options(format!("Parquet has no {codec}; compress with zstd or gzip")))
         }
     }
 }

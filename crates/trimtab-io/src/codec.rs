@@ -9,6 +9,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Input;
+use crate::hadoop_codec::{BlockReader, DeflateReader, Packing, write_blocks};
 
 /// A compressed file format. None of them can be read from the middle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,10 +20,22 @@ pub enum Codec {
     Zstd,
     /// `.bz2`
     Bzip2,
+    /// `.deflate`, which is zlib
+    Deflate,
+    /// `.snappy`, in Hadoop's framing
+    Snappy,
+    /// `.lz4`, in Hadoop's framing
+    Lz4,
 }
 
-const CODECS: [(Codec, &str, &str); 3] =
-    [(Codec::Gzip, "gzip", "gz"), (Codec::Zstd, "zstd", "zst"), (Codec::Bzip2, "bzip2", "bz2")];
+const CODECS: [(Codec, &str, &str); 6] = [
+    (Codec::Gzip, "gzip", "gz"),
+    (Codec::Zstd, "zstd", "zst"),
+    (Codec::Bzip2, "bzip2", "bz2"),
+    (Codec::Deflate, "deflate", "deflate"),
+    (Codec::Snappy, "snappy", "snappy"),
+    (Codec::Lz4, "lz4", "lz4"),
+];
 
 impl Codec {
     /// The file extension, without its dot.
@@ -41,7 +54,8 @@ impl Codec {
         Ok(Codec::of_bytes(&start))
     }
 
-    pub(crate) fn of_name(name: &Path) -> Option<Codec> {
+    /// By the extension alone.
+    pub fn of_name(name: &Path) -> Option<Codec> {
         let extension = name.extension()?;
         CODECS.iter().find(|known| extension.eq_ignore_ascii_case(known.2)).map(|known| known.0)
     }
@@ -66,6 +80,9 @@ impl Codec {
             Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
             Codec::Zstd => Box::new(zstd::Decoder::with_buffer(file)?),
             Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
+            Codec::Deflate => Box::new(DeflateReader::new(file)),
+            Codec::Snappy => Box::new(BlockReader::new(Packing::Snappy, file)),
+            Codec::Lz4 => Box::new(BlockReader::new(Packing::Lz4, file)),
         })
     }
 }
@@ -81,7 +98,9 @@ impl FromStr for Codec {
 
     fn from_str(name: &str) -> Result<Codec, &'static str> {
         let known = CODECS.iter().find(|known| known.1 == name || known.2 == name);
-        known.map(|known| known.0).ok_or("expected gzip, zstd or bzip2")
+        known
+            .map(|known| known.0)
+            .ok_or("expected gzip, zstd or bzip2, or Hadoop's deflate, snappy or lz4")
     }
 }
 
@@ -91,6 +110,8 @@ pub(crate) enum Encoder {
     Gzip(Box<flate2::write::GzEncoder<File>>),
     Zstd(zstd::Encoder<'static, File>),
     Bzip2(bzip2::write::BzEncoder<File>),
+    Deflate(Box<flate2::write::ZlibEncoder<File>>),
+    Blocks(Packing, File),
 }
 
 impl Encoder {
@@ -108,6 +129,11 @@ impl Encoder {
             Some(Codec::Bzip2) => {
                 Encoder::Bzip2(bzip2::write::BzEncoder::new(file, Default::default()))
             }
+            Some(Codec::Deflate) => {
+                Encoder::Deflate(flate2::write::ZlibEncoder::new(file, Default::default()).into())
+            }
+            Some(Codec::Snappy) => Encoder::Blocks(Packing::Snappy, file),
+            Some(Codec::Lz4) => Encoder::Blocks(Packing::Lz4, file),
         })
     }
 
@@ -118,12 +144,15 @@ impl Encoder {
             Encoder::Gzip(encoder) => encoder.write_all(bytes),
             Encoder::Zstd(encoder) => encoder.write_all(bytes),
             Encoder::Bzip2(encoder) => encoder.write_all(bytes),
+            Encoder::Deflate(encoder) => encoder.write_all(bytes),
+            Encoder::Blocks(packing, file) => write_blocks(*packing, file, bytes),
         }
     }
 
     pub fn finish(self) -> io::Result<File> {
         match self {
-            Encoder::Plain(file) => Ok(file),
+            Encoder::Plain(file) | Encoder::Blocks(_, file) => Ok(file),
+            Encoder::Deflate(encoder) => encoder.finish(),
             Encoder::Gzip(encoder) => encoder.finish(),
             Encoder::Zstd(encoder) => encoder.finish(),
             Encoder::Bzip2(encoder) => encoder.finish(),

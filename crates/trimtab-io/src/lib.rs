@@ -8,6 +8,7 @@
 pub mod cache;
 mod codec;
 mod error;
+mod hadoop_codec;
 pub mod hbase;
 mod input;
 mod lines;

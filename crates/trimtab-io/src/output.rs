@@ -1,6 +1,7 @@
 //! Publishes a job's output folder whole, or not at all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -93,6 +94,8 @@ pub struct Part {
     pub folder: PathBuf,
     /// Without the first dot, such as `csv.gz`, or nothing.
     pub extension: String,
+    /// In place of `part-`, its number and the extension.
+    pub name: Option<OsString>,
 }
 
 impl Part {
@@ -102,6 +105,7 @@ impl Part {
             staged,
             folder: PathBuf::new(),
             extension: codec.map_or("", Codec::extension).into(),
+            name: None,
         }
     }
 }
@@ -179,8 +183,12 @@ impl Output {
             if *index == 0 {
                 fs::create_dir_all(&within).map_err(&failed)?;
             }
-            let named =
-                within.join(format!("part-{index:0width$}")).with_extension(&part.extension);
+            let named = match &part.name {
+                Some(name) => within.join(name),
+                None => {
+                    within.join(format!("part-{index:0width$}")).with_extension(&part.extension)
+                }
+            };
             fs::rename(&part.staged, named).map_err(&failed)?;
             *index += 1;
         }

@@ -112,15 +112,15 @@ impl SortBuffer {
         }
     }
 
-    /// Adds records to partition 0 until it is full, and returns how many. This is faster than
-    /// [`SortBuffer::push`] where records repeat.
-    pub fn push_batch(&mut self, records: &[Record]) -> usize {
+    /// Adds records until it is full, each to its key's `partition`, and returns how many. This is
+    /// faster than [`SortBuffer::push`] where records repeat.
+    pub fn push_batch(&mut self, records: &[Record], partition: impl Fn(&[u8]) -> u32) -> usize {
         if self.may_look_for_repeats && self.buckets.len() > 1 {
             self.repeats = Some(Repeats::new(self.limit / 32));
             self.may_look_for_repeats = false;
         }
         let Some(mut repeats) = self.repeats.take() else {
-            return records.iter().take_while(|&&record| self.push(0, record)).count();
+            return records.iter().take_while(|&&one| self.push(partition(one.key), one)).count();
         };
         let mut shorts = std::mem::take(&mut self.shorts);
         shorts.clear();
@@ -130,7 +130,7 @@ impl SortBuffer {
             if self.records < self.most_records && short.is_some_and(|short| repeats.count(short)) {
                 (self.records, self.copies) = (self.records + 1, self.copies + 1);
             } else {
-                let Some(count_at) = self.place(0, record) else { break };
+                let Some(count_at) = self.place(partition(record.key), record) else { break };
                 if let Some(short) = short {
                     repeats.replace(short, count_at, &mut self.arena);
                 }

@@ -42,6 +42,11 @@ impl Workspace {
         }
     }
 
+    /// A free name in scratch space, for a folder that the caller makes and removes.
+    pub fn spare_path(&self) -> PathBuf {
+        self.folder.with_extension("own")
+    }
+
     /// Fails once the attempt is cancelled.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {

@@ -67,12 +67,21 @@ impl<'a> ShuffleWriter<'a> {
     }
 
     /// Adds records, none of which is over the limit, to partition 0.
-    pub fn push_batch(&mut self, mut records: &[Record]) -> Result<()> {
+    pub fn push_batch(&mut self, records: &[Record]) -> Result<()> {
+        self.push_batch_by(records, |_| 0)
+    }
+
+    /// Like [`ShuffleWriter::push_batch`], to the `partition` of each one's key.
+    pub fn push_batch_by(
+        &mut self,
+        mut records: &[Record],
+        partition: impl Fn(&[u8]) -> u32,
+    ) -> Result<()> {
         if self.plan.is_some() {
-            return records.iter().try_for_each(|&record| self.push(0, record));
+            return records.iter().try_for_each(|&record| self.push(partition(record.key), record));
         }
-        while let [refused, rest @ ..] = &records[self.buffer.push_batch(records)..] {
-            self.push_to_new_run(0, *refused)?;
+        while let [refused, rest @ ..] = &records[self.buffer.push_batch(records, &partition)..] {
+            self.push_to_new_run(partition(refused.key), *refused)?;
             records = rest;
         }
         Ok(())

@@ -24,6 +24,10 @@ use crate::{Error, Result, counters, panics, remote};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub attempt: AttemptId,
+    /// How many attempts its task has had before.
+    pub number: u32,
+    /// How many tasks the job's first stage has.
+    pub map_tasks: usize,
     pub task: TaskId,
     pub slot: usize,
     /// The name of the node that runs it.
@@ -363,7 +367,10 @@ impl<'a> Attempt<'a> {
         path_of(self.assignment.attempt, self.assignment.staging.as_ref())
     }
 
-    #[cfg(feature = "formats")]
+    pub fn assignment(&self) -> &Assignment {
+        self.assignment
+    }
+
     pub fn job(&self) -> &BuiltJob {
         self.job
     }

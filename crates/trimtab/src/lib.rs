@@ -21,6 +21,7 @@
 
 mod attempt;
 mod balancer;
+pub mod classic;
 pub mod compute;
 pub mod console;
 mod contract;

@@ -97,7 +97,7 @@ pub struct JobOptions {
     #[arg(long, global = true)]
     pub no_sync: bool,
 
-    /// Compress the output with gzip, zstd or bzip2
+    /// Compress the output with gzip, zstd or bzip2, or Hadoop's deflate, snappy or lz4
     #[arg(long, value_name = "CODEC", global = true)]
     pub compress: Option<Codec>,
 

@@ -57,6 +57,8 @@ pub(crate) struct Stage {
     pub partitions: Option<u32>,
     /// How many sides each task groups by itself, in place of a shuffle.
     pub local_sides: usize,
+    /// The job, if it lists and cuts its own input.
+    pub classic: Option<Arc<dyn crate::classic::MapReduce>>,
 }
 
 impl Stage {

@@ -108,6 +108,10 @@ impl<'a> Shuffle<'a> {
         Ok(Shuffle { slices, workspace, claims, meter: None })
     }
 
+    pub fn records(&self) -> u64 {
+        self.slices.iter().map(Slice::records).sum()
+    }
+
     /// Opens each range in turn, with the positions of its records among all of the task's.
     pub fn merges(&self) -> impl Iterator<Item = Result<(Merge, Range<u64>)>> + use<'a> {
         let (slices, workspace, mut end) = (self.slices.clone(), self.workspace, 0);

@@ -179,3 +179,17 @@ fn an_empty_file_or_folder_gives_a_complete_empty_output() {
         assert_eq!(sandbox.records("out"), b"");
     }
 }
+
+#[test]
+fn hadoops_codecs_are_read_back_joined_and_never_truncated() {
+    let (sandbox, text) = (Sandbox::new(), numbered(50_000));
+    sandbox.write("in", &text);
+    for codec in ["deflate", "snappy", "lz4"] {
+        sandbox.succeeds(&format!("trimtab sort in -o {codec} --compress {codec}"));
+        let joined = format!("cat {codec}/part-* {codec}/part-* >two.{codec}");
+        let read = format!("{joined}; trimtab run two.{codec} --map cat -o -");
+        assert!(sandbox.prints(&read) == text.repeat(2), "{codec}");
+        let cut = format!("head -c -3 two.{codec} >cut.{codec}; trimtab count cut.{codec} -o out");
+        sandbox.fails(&cut, &["truncated or damaged"]);
+    }
+}

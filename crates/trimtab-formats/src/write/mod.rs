@@ -174,6 +174,7 @@ impl Target {
             .collect::<Vec<_>>()
             .join(".");
         let part = |staged, folder: &str| Part {
+            name: None,
             staged,
             folder: folder.into(),
             extension: extension.clone(),

@@ -64,6 +64,8 @@ impl Sampler<'_> {
             (TaskId { job: JobId(0), stage: StageId(0), index }, Work::Splits(splits.into()));
         let assignment = Assignment {
             attempt: mapping,
+            number: 0,
+            map_tasks: 1,
             task,
             slot,
             node,

@@ -14,7 +14,8 @@ use clap::Parser;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::{
-    Engine, EngineOptions, Error, Job, JobOptions, Jobs, Plan, Result, Summary, UserResult,
+    Engine, EngineOptions, Error, Job, JobOptions, Jobs, Plan, Progress, Result, Summary,
+    UserResult,
 };
 
 pub use display::summary;
@@ -59,10 +60,8 @@ pub fn main(build: impl Fn(&Job) -> UserResult<Plan> + Send + Sync + 'static) ->
 /// Runs the job of that name to its end. The exit code is 2 for wrong arguments and 1 for any other
 /// failure. After SIGINT or SIGTERM it cleans up and dies of that signal.
 pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> ExitCode {
-    let signal = Arc::new(AtomicUsize::new(0));
-    let result = watch(jobs, name, arguments, &flags, &signal);
-    let signal = signal.load(Ordering::Relaxed) as i32;
-    match result {
+    let mut bar = display::Bar::new(flags.quiet);
+    match supervise(jobs, name, arguments, &flags, move |progress| bar.show(progress)) {
         Ok(summary) => {
             summary
                 .warnings
@@ -73,13 +72,27 @@ pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> Ex
             }
             ExitCode::SUCCESS
         }
-        Err(_) if signal != 0 => {
-            say("trimtab: interrupted");
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-            ExitCode::FAILURE
-        }
         Err(error) => exit_code(Err(error)),
     }
+}
+
+/// Like [`run`], for a command that prints in its own way. `show` is dropped when the job has ended,
+/// even if a signal then ends the process.
+pub fn supervise(
+    jobs: Jobs,
+    name: &str,
+    arguments: Vec<OsString>,
+    flags: &Flags,
+    show: impl FnMut(Progress),
+) -> Result<Summary> {
+    let signal = Arc::new(AtomicUsize::new(0));
+    let result = watch(jobs, name, arguments, flags, &signal, show);
+    let signal = signal.load(Ordering::Relaxed) as i32;
+    if result.is_err() && signal != 0 {
+        say("trimtab: interrupted");
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    result
 }
 
 /// Prints the error, if there is one, and returns the exit code for it.
@@ -100,6 +113,7 @@ fn watch(
     arguments: Vec<OsString>,
     flags: &Flags,
     signal: &Arc<AtomicUsize>,
+    mut show: impl FnMut(Progress),
 ) -> Result<Summary> {
     let listen =
         |number| signal_hook::flag::register_usize(number, signal.clone(), number as usize);
@@ -113,7 +127,6 @@ fn watch(
         arguments,
         JobOptions { failed_reports: state_folder(), ..flags.job.clone() },
     )?;
-    let mut bar = display::Bar::new(flags.quiet);
     while !job.ends_within(TICK) {
         if signal.load(Ordering::Relaxed) != 0 {
             job.cancel();
@@ -122,7 +135,7 @@ fn watch(
                 return Err(Error::Cancelled);
             }
         }
-        bar.show(job.progress());
+        show(job.progress());
     }
     job.wait()
 }

@@ -110,7 +110,7 @@ impl Upstream {
         let (partitions, local_sides) = (partitioning.map(|table| table.count), local.len());
         let run =
             move |attempt: &Attempt| attempt.shuffle_locally(&local).and_then(|()| run(attempt));
-        stages.push(Stage { input, run: Arc::new(run), partitions, local_sides });
+        stages.push(Stage { input, run: Arc::new(run), partitions, local_sides, classic: None });
         stages
     }
 

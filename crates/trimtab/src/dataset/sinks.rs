@@ -50,6 +50,7 @@ impl<T: ?Sized + 'static> Dataset<T> {
             let codec = job.spec.options.compress.map(Codec::extension);
             let extension = [extension].into_iter().chain(codec).collect::<Vec<_>>().join(".");
             let part = |file: &PathBuf| Part {
+                name: None,
                 extension: extension.clone(),
                 ..Part::plain(file.clone(), None)
             };

@@ -38,12 +38,12 @@ impl Driver {
     pub fn run(&self) -> Result<Summary> {
         let started = Instant::now();
         let (plan, options) = (&self.job.plan, &self.job.spec.options);
-        let list = |input: &StageInput| match input {
-            StageInput::Files { paths, .. } => list_inputs(paths),
-            StageInput::Shuffle(..) => Ok(Vec::new()),
+        let list = |stage: &Stage| match (&stage.input, &stage.classic) {
+            (StageInput::Files { .. }, Some(job)) => job.list(),
+            (StageInput::Files { paths, .. }, None) => Ok(list_inputs(paths)?),
+            (StageInput::Shuffle(..), _) => Ok(Vec::new()),
         };
-        let listed = plan.stages.iter().map(|stage| list(&stage.input));
-        let mut inputs = listed.collect::<trimtab_io::Result<Vec<_>>>()?;
+        let mut inputs = plan.stages.iter().map(list).collect::<Result<Vec<_>>>()?;
         // A table's partitions have homes of their own.
         for (files, _) in
             inputs.iter_mut().zip(&plan.stages).filter(|(_, s)| s.partitions.is_none())
@@ -63,6 +63,7 @@ impl Driver {
 
         let staging = output.as_ref().map_or(&own_scratch, Output::staging);
         let (staged, mut summary) = self.run_stages(&inputs, staging.path(), started)?;
+        plan.stages[0].classic.iter().for_each(|job| job.review(&mut summary));
         let parts = match &plan.destination {
             Destination::Arranged(_, arrange) => arrange(&staged, &self.job, self.budget)?,
             _ => staged.into_iter().map(|file| Part::plain(file, options.compress)).collect(),
@@ -135,12 +136,12 @@ impl Driver {
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
             // One task reads a sample, so that it can count the records.
             if is_sample && stage.partitions.is_none() {
-                return vec![trimtab_io::plan_splits(files, 1).concat().into()];
+                return Ok(vec![trimtab_io::plan_splits(files, 1).concat().into()]);
             }
             cut_files(stage, files, self.budget.slots(), homes.as_ref())
         };
         let (done, result) = mpsc::channel();
-        let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect();
+        let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect::<Result<_>>()?;
         let job = Prepared {
             built: self.job.clone(),
             status: self.status.clone(),

@@ -13,6 +13,8 @@ pub(super) struct Task {
     pub work: Work,
     pub units_done: u64,
     pub failures: u32,
+    /// How many have been started.
+    pub attempts: u32,
     /// It stays when its output is lost, until another takes its place.
     pub accepted: Option<(AttemptId, MapOutput, Tally)>,
     pub digest: Option<Digest>,
@@ -46,7 +48,7 @@ impl Stage {
     pub fn add_task(&mut self, work: Work, place: usize) {
         self.order.insert(place, self.tasks.len());
         let (units_done, failures, accepted, digest, marks) = Default::default();
-        self.tasks.push(Task { work, units_done, failures, accepted, digest, marks });
+        self.tasks.push(Task { work, units_done, failures, attempts: 0, accepted, digest, marks });
     }
 
     pub fn renew_histogram(&mut self) {

@@ -124,7 +124,10 @@ impl RunningJob {
                 )
             }
         };
-        let (work, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+        let (work, mut tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+        if let Some(job) = &self.job.built.plan.stages[stage.0].classic {
+            tasks.iter_mut().for_each(|task| task.retries = job.retries()[stage.0]);
+        }
         let planned = &mut self.stages[stage.0];
         if let StageInput::Shuffle(_, ShuffleInput { plan: Some(plan), .. }) =
             &self.job.built.plan.stages[stage.0].input
@@ -166,8 +169,12 @@ impl RunningJob {
             if checks { self.histogram(&inputs).sample_keys(SAMPLE_KEYS) } else { Vec::new() };
         let work = self.stages[task.stage.0].tasks[task.index].work.clone();
         let staging = self.job.staging.clone().into();
+        let started = &mut self.stages[task.stage.0].tasks[task.index].attempts;
+        let number = std::mem::replace(started, *started + 1);
         Assignment {
             attempt,
+            number,
+            map_tasks: self.stages[0].tasks.len(),
             task,
             slot,
             node,
@@ -287,6 +294,10 @@ impl RunningJob {
         else {
             return Vec::new();
         };
+        if planned.classic.is_some() {
+            let accepted = self.stages.iter().flat_map(Stage::accepted);
+            return accepted.map(|(attempt, ..)| path_of(*attempt, &self.job.staging)).collect();
+        }
         let is_fixed = matches!(&planned.input, StageInput::Shuffle(_, input) if input.planned_ranging().is_fixed());
         let mut kept: Vec<_> =
             last.accepted().filter(|(.., tally)| is_fixed || tally.records_written > 0).collect();
@@ -320,7 +331,7 @@ impl RunningJob {
                 let seconds =
                     |bytes| report.work_seconds * bytes as f64 / stage.units.max(1) as f64;
                 let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);
-                let is_fixed = planned.partitions.is_some();
+                let is_fixed = planned.partitions.is_some() || planned.classic.is_some();
                 return StageReport { largest_whole_file_seconds, is_fixed, ..report };
             };
             if input.is_merge {

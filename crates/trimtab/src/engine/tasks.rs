@@ -10,7 +10,7 @@ use trimtab_shuffle::Layout;
 use super::locality::{self, Homes, MapTask};
 use crate::plan::{Ranging, ShuffleInput, Stage, StageInput};
 use crate::work::{Work, units};
-use crate::{Balance, JobOptions};
+use crate::{Balance, JobOptions, Result};
 
 /// Less than this is not worth a task of its own, in bytes of input.
 const SMALLEST_MAP_TASK: u64 = 32 << 10;
@@ -34,6 +34,20 @@ pub(super) struct Tasks {
 
 /// The first tasks of a stage that reads files.
 pub(super) fn cut_files(
+    stage: &Stage,
+    files: &[InputFile],
+    slots: usize,
+    homes: Option<&Homes>,
+) -> Result<Vec<MapTask>> {
+    match (&stage.input, &stage.classic) {
+        (StageInput::Files { .. }, Some(job)) => {
+            Ok(job.split(files, slots)?.into_iter().map(MapTask::from).collect())
+        }
+        _ => Ok(cut_by_size(stage, files, slots, homes)),
+    }
+}
+
+fn cut_by_size(
     stage: &Stage,
     files: &[InputFile],
     slots: usize,
@@ -95,7 +109,8 @@ pub(super) fn map_tasks(stage: &Stage, mut tasks: Vec<MapTask>, options: &JobOpt
         units,
         may_steal: options.balance == Balance::Steal
             && stage.partitions.is_none()
-            && options.sample.is_none(),
+            && options.sample.is_none()
+            && stage.classic.is_none(),
     }
 }
 

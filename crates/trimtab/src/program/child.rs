@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{self, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -12,7 +12,7 @@ use rustix::pipe::fcntl_setpipe_size;
 use trimtab_io::{Filled, LineBuffer};
 
 use super::stderr::Stderr;
-use super::{ProcessGroup, Program};
+use super::{ProcessGroup, Program, with_stderr};
 use crate::attempt::Attempt;
 use crate::dataset::Sink;
 use crate::error::excerpt;
@@ -40,6 +40,8 @@ pub(super) struct Child<'a> {
     pipe_size: usize,
     has_large_pipes: bool,
     is_finished: bool,
+    /// When it last read or wrote, and how much was then waiting in its standard input.
+    last_sign: (Instant, u64),
 }
 
 fn system(cause: impl Into<io::Error>) -> Error {
@@ -48,13 +50,17 @@ fn system(cause: impl Into<io::Error>) -> Error {
 
 impl<'a> Child<'a> {
     pub fn start(program: &'a Program, attempt: &'a Attempt, group: &ProcessGroup) -> Result<Self> {
-        let mut shell = program.shell(attempt.slot());
+        let mut shell = program.command(attempt.slot());
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let process =
-            group.spawn(&mut shell).map_err(|cause| Error::System("start bash", cause))?;
+        let process = group.spawn(&mut shell).map_err(|cause| match program.direct {
+            Some(_) => {
+                Error::At(program.describe(attempt), Error::System("start it", cause).into())
+            }
+            None => Error::System("start bash", cause),
+        })?;
         let budget = attempt.workspace.budget;
         let output = LineBuffer::new(budget.io_block().min(READ_SIZE), budget.record_limit());
-        let stderr = Stderr::default();
+        let stderr = Stderr::new(program.direct.as_ref().map(|direct| direct.take_report.clone()));
         let child = Child {
             program,
             attempt,
@@ -64,6 +70,7 @@ impl<'a> Child<'a> {
             pipe_size: 0,
             has_large_pipes: false,
             is_finished: false,
+            last_sign: (Instant::now(), 0),
         };
         if let Some(stdin) = &child.process.stdin {
             rustix::io::ioctl_fionbio(stdin, true).map_err(system)?;
@@ -74,12 +81,14 @@ impl<'a> Child<'a> {
     /// Writes all of `input`, and meanwhile gives what the program writes to `sink`.
     /// A program may stop reading, as `head` does; its exit status tells whether that was well.
     pub fn write(&mut self, mut input: &[u8], sink: Sink<[u8]>) -> Result<()> {
+        // The time since our last call was not the program's.
+        self.last_sign.0 = Instant::now();
         self.wait_for_room(input.len(), sink)?;
         while let Some(stdin) = &mut self.process.stdin
             && !input.is_empty()
         {
             match stdin.write(input) {
-                Ok(written) => input = &input[written..],
+                Ok(written) => (input, self.last_sign.0) = (&input[written..], Instant::now()),
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => return self.finish(sink),
                 Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 Err(error) => return Err(system(error)),
@@ -145,6 +154,12 @@ impl<'a> Child<'a> {
         if std::mem::replace(&mut self.is_finished, true) {
             return Ok(());
         }
+        self.last_sign.0 = Instant::now();
+        // Once the pipe is closed, we could not see that the program is still reading.
+        while self.timeout().is_some()
+            && self.unread()? > 0
+            && !self.serve(PollFlags::empty(), NAP, sink)?
+        {}
         self.process.stdin = None;
         while self.process.stdout.is_some() {
             self.serve(PollFlags::OUT, PATIENCE, sink)?;
@@ -178,11 +193,42 @@ impl<'a> Child<'a> {
             self.read_output(sink)?;
         } else if !has_room
             && let Some(status) = self.process.try_wait().map_err(system)?
-            && !status.success()
+            && self.is_failure(status)
         {
             self.judge(status)?;
         }
+        self.check_silence(has_errors)?;
         Ok(has_room)
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        self.program.direct.as_ref()?.timeout
+    }
+
+    fn unread(&self) -> Result<u64> {
+        self.process.stdin.as_ref().map_or(Ok(0), rustix::io::ioctl_fionread).map_err(system)
+    }
+
+    fn check_silence(&mut self, has_written: bool) -> Result<()> {
+        let Some(timeout) = self.timeout() else { return Ok(()) };
+        let unread = if has_written { self.last_sign.1 } else { self.unread()? };
+        if has_written || unread != self.last_sign.1 {
+            self.last_sign = (Instant::now(), unread);
+        } else if self.last_sign.0.elapsed() > timeout {
+            let seconds = timeout.as_secs_f64();
+            let why = format!("timed out after {seconds} s without reading, writing or reporting");
+            let stderr = self.stderr.finish(&mut self.attempt.tally.borrow_mut());
+            return Err(self.failure(with_stderr(why, &stderr)));
+        }
+        Ok(())
+    }
+
+    fn is_failure(&self, status: ExitStatus) -> bool {
+        !status.success() && !self.program.direct.as_ref().is_some_and(|direct| direct.may_fail)
+    }
+
+    fn failure(&self, why: String) -> Error {
+        Error::At(self.program.describe(self.attempt), Error::User(why).into())
     }
 
     fn read_output(&mut self, sink: Sink<[u8]>) -> Result<()> {
@@ -205,6 +251,7 @@ impl<'a> Child<'a> {
                 })?;
             }
         }
+        self.last_sign.0 = Instant::now();
         Ok(())
     }
 
@@ -227,9 +274,8 @@ impl<'a> Child<'a> {
             self.read_stderr()?;
         }
         let stderr = self.stderr.finish(&mut self.attempt.tally.borrow_mut());
-        if !status.success() {
-            let cause = Error::User(self.program.explain(status, &stderr));
-            return Err(Error::At(self.program.describe(self.attempt), cause.into()));
+        if self.is_failure(status) {
+            return Err(self.failure(self.program.explain(status, &stderr)));
         } else if !stderr.is_empty() {
             self.attempt.tally.borrow_mut().stderr = stderr;
         }

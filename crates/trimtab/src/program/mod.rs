@@ -1,6 +1,7 @@
 //! Users' programs: shell commands that read lines and write lines.
 
 mod child;
+mod direct;
 mod group;
 mod stderr;
 
@@ -15,6 +16,7 @@ use crate::dataset::Sink;
 use crate::error::excerpt;
 use crate::{BString, Error, Result};
 use child::Child;
+pub use direct::Direct;
 pub(crate) use group::ProcessGroup;
 
 /// Runs before each command that has a pipeline. It slows the shell's own loops, so others go without.
@@ -26,8 +28,10 @@ static PRELUDE: LazyLock<String> = LazyLock::new(|| {
 /// Linux allows one environment variable 128 KiB, with its name.
 const LONGEST_KEY: usize = 127 << 10;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Role {
+/// What messages call a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Role {
     Mapper,
     Combiner,
     Reducer,
@@ -40,11 +44,18 @@ pub(crate) struct Program {
     role: Role,
     command: String,
     key: Option<BString>,
+    /// What is started in place of a shell.
+    direct: Option<Direct>,
 }
 
 impl Program {
     pub fn new(role: Role, command: &str) -> Program {
-        Program { role, command: command.into(), key: None }
+        Program { role, command: command.into(), key: None, direct: None }
+    }
+
+    pub fn direct(direct: Direct) -> Program {
+        let program = Program::new(direct.role, &direct.shown);
+        Program { direct: Some(direct), ..program }
     }
 
     pub fn for_key(&self, key: BString) -> Result<Program> {
@@ -74,13 +85,16 @@ impl Program {
         child.map_or(Ok(()), |mut child| child.finish(sink))
     }
 
-    fn shell(&self, slot: usize) -> Command {
+    fn command(&self, slot: usize) -> Command {
+        let mut command = self.direct.as_ref().map_or_else(|| self.shell(), Direct::command);
+        command.env("TRIMTAB_WORKER", slot.to_string());
+        command
+    }
+
+    fn shell(&self) -> Command {
         let mut shell = Command::new("bash");
         let prelude = if self.command.contains('|') { &PRELUDE[..] } else { "" };
-        shell
-            .arg("-c")
-            .arg([prelude, &self.command].concat())
-            .env("TRIMTAB_WORKER", slot.to_string());
+        shell.arg("-c").arg([prelude, &self.command].concat());
         if let Some(key) = &self.key {
             shell.env("TRIMTAB_KEY", OsStr::from_bytes(key));
         }
@@ -103,17 +117,27 @@ impl Program {
     }
 
     fn explain(&self, status: ExitStatus, stderr: &str) -> String {
-        let mut text = match (status.code(), status.signal()) {
+        let text = match (status.code(), status.signal()) {
             (Some(code), _) => format!("exit status {code}"),
             (None, _) => format!("killed by {status}"),
         };
         if status.code() == Some(1) && stderr.is_empty() && self.command.contains("grep") {
-            text += "\n(grep exits with 1 when nothing matches; `{ grep ... || [ $? = 1 ]; }` allows that)";
+            let remedy = match &self.direct {
+                Some(direct) => direct.to_allow_failure,
+                None => "`{ grep ... || [ $? = 1 ]; }`",
+            };
+            return format!(
+                "{text}\n(grep exits with 1 when nothing matches; {remedy} allows that)"
+            );
         }
-        if !stderr.is_empty() {
-            text += "; its standard error ended with:";
-            stderr.lines().for_each(|line| text += &format!("\n  {line}"));
-        }
-        text
+        with_stderr(text, stderr)
     }
+}
+
+fn with_stderr(mut text: String, stderr: &str) -> String {
+    if !stderr.is_empty() {
+        text += "; its standard error ended with:";
+        stderr.lines().for_each(|line| text += &format!("\n  {line}"));
+    }
+    text
 }

@@ -2,25 +2,37 @@
 
 use bstr::ByteSlice;
 
+use super::direct::TakeReport;
 use crate::attempt::Tally;
 
 const TAIL_BYTES: usize = 4 << 10;
 const TAIL_LINES: usize = 20;
 
-#[derive(Default)]
 pub(super) struct Stderr {
     /// Whole lines and then, from `line_start`, the open one.
     tail: Vec<u8>,
     line_start: usize,
+    /// In place of [`counter`].
+    take_report: Option<TakeReport>,
 }
 
 impl Stderr {
+    pub fn new(take_report: Option<TakeReport>) -> Stderr {
+        Stderr { tail: Vec::new(), line_start: 0, take_report }
+    }
+
     pub fn push(&mut self, bytes: &[u8], tally: &mut Tally) {
         for piece in bytes.lines_with_terminator() {
             self.tail.extend_from_slice(piece);
             if piece.ends_with(b"\n") {
-                if let Some((name, amount)) = counter(&self.tail[self.line_start..]) {
-                    tally.count(&name, amount);
+                let line = &self.tail[self.line_start..];
+                let is_report = match &self.take_report {
+                    Some(take) => take(line),
+                    None => {
+                        counter(line).map(|(name, amount)| tally.count(&name, amount)).is_some()
+                    }
+                };
+                if is_report {
                     self.tail.truncate(self.line_start);
                 }
                 self.line_start = self.tail.len();

@@ -262,6 +262,7 @@ fn write_partition(
 fn arrange(files: &[PathBuf], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
     Manifest::new(key, journal::look_up(files)?).write(journal::staging_of(&files[0]), sync)?;
     let part = |file: &PathBuf| Part {
+        name: None,
         extension: Format::Parquet.name().into(),
         ..Part::plain(file.clone(), None)
     };
