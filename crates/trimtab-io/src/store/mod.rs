@@ -1,5 +1,6 @@
 //! Object stores. This is the only asynchronous code: each call waits for its request.
 
+mod buffers;
 mod connect;
 mod listing;
 mod message;

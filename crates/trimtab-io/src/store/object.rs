@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 
+use super::buffers::Spares;
 use super::{Bucket, parse_key};
 use crate::cache::{FileChanged, RemoteFile, Version};
 
@@ -16,12 +17,18 @@ struct Object {
     bucket: Bucket,
     key: Key,
     identity: String,
+    spares: Spares,
 }
 
 pub(crate) fn open(url: &Path) -> io::Result<Box<dyn RemoteFile>> {
     let (bucket, key) = Bucket::of(url)?;
     let key = parse_key(key)?;
-    Ok(Box::new(Object { identity: identity(&bucket, &key), bucket, key }))
+    Ok(Box::new(Object {
+        identity: identity(&bucket, &key),
+        bucket,
+        key,
+        spares: Spares::default(),
+    }))
 }
 
 pub(super) fn identity(bucket: &Bucket, key: &Key) -> String {
@@ -65,13 +72,21 @@ impl RemoteFile for Object {
             range: Some(bytes.clone().into()),
             ..GetOptions::default()
         };
+        let mut buffer = self.spares.take((bytes.end - bytes.start) as usize)?;
         let answer = self.bucket.ask(&self.key, |store, key| async move {
             let response = store.get_opts(&key, options).await?;
             let found = version_of(&response.meta);
-            Ok((found, response.into_stream().try_collect::<Vec<_>>().await?))
+            let (mut pieces, mut length) = (response.into_stream(), 0);
+            while let Some(piece) = pieces.try_next().await? {
+                if let Some(room) = buffer.as_mut().get_mut(length..length + piece.len()) {
+                    room.copy_from_slice(&piece);
+                }
+                length += piece.len();
+            }
+            Ok((found, buffer, length as u64))
         });
         let changed = || Err(FileChanged("it".into()).into());
-        let (found, pieces) = match answer {
+        let (found, buffer, length) = match answer {
             Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => return changed(),
             answer => answer?,
         };
@@ -81,10 +96,9 @@ impl RemoteFile for Object {
         {
             return changed();
         }
-        let length: u64 = pieces.iter().map(|piece| piece.len() as u64).sum();
         if length != bytes.end - bytes.start {
             return Err(io::Error::other(format!("the store sent {length} bytes for {bytes:?}")));
         }
-        Ok(pieces)
+        Ok(vec![Bytes::from_owner(buffer)])
     }
 }
