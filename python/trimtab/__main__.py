@@ -10,6 +10,7 @@ def main() -> int:
     # Python's handler would wait for the command to return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _native.set_worker_command(_session.worker_command(), [])
+    _session.name_node_program()
     return _native.command_line(["trimtab", *sys.argv[1:]], sys.executable)
 
 

@@ -155,7 +155,7 @@ def compute(
         with noting_needs() as needs:
             calls = [(numbers[id(task._function)], dump_value(task._arguments)) for task in tasks]
         payload, step.needs = _shipping.dump_functions(
-            list(functions.values()), session.folder, needs
+            list(functions.values()), session, needs
         )
         with open(file.path, "wb") as out:
             out.write(payload)
@@ -213,7 +213,7 @@ def run_task(call: tuple[str, int, bytes], context: _Context) -> Any:
     global _loaded
     path, number, arguments = call
     if _loaded[0] != path or _loaded[1] is not _shipping.latest:
-        with open(path, "rb") as file:
+        with open(_native.shipped(path), "rb") as file:
             _loaded = (path, _shipping.load_functions(file.read()))
     function = _loaded[1][number]
     if not context[3]:

@@ -5,7 +5,7 @@ import pickle
 import re
 import sys
 
-from . import _shipping
+from . import _native, _shipping
 
 PACKAGE = os.path.dirname(__file__)
 
@@ -64,8 +64,7 @@ def describe(error: BaseException) -> str:
     if _shipping.folder:
         try:
             pickled = pickle.dumps((text, dump_value(error)))
-            with open(os.path.join(_shipping.folder, f"error-{os.urandom(8).hex()}"), "wb") as file:
-                file.write(pickled)
+            _native.send_home(_shipping.folder, f"error-{os.urandom(8).hex()}", pickled)
         except Exception:
             pass  # The text says all that the object would.
     for stream in (sys.stdout, sys.stderr):

@@ -225,8 +225,8 @@ def submit(last: Step, sink: Any, finish: Callable[[Result], T], options: Option
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     session, graph = _session.current(), Graph(last, sink)
     needs = {key: one for step in graph.steps for key, one in step.needs.items()}
-    functions, sent = _shipping.dump_functions(graph.functions, session.folder, needs)
     session.ready_workers()
+    functions, sent = _shipping.dump_functions(graph.functions, session, needs)
     flags = _session.flags({**options, "priority": None})
     native = session.engine.submit(graph.json, functions, flags, options.get("priority", 0))
 

@@ -1,6 +1,7 @@
 """The engine that this process's jobs share, and its options."""
 
 import atexit
+import importlib.util
 import os
 import sys
 import threading
@@ -41,23 +42,39 @@ def worker_command() -> list[str]:
     return [sys.executable, "-c", start]
 
 
+def name_node_program() -> None:
+    """Says what a cluster's nodes need of this installation, since they may have only Ray."""
+    pickler = importlib.util.find_spec("cloudpickle")
+    packages = [os.path.dirname(file) for file in (__file__, pickler and pickler.origin) if file]
+    _native.set_node_program(sys.executable, packages)
+
+
 class Session:
     """Workers that are started when first needed, and a private folder."""
 
     def __init__(self, resources: list[str]) -> None:
         self.resources = resources
+        name_node_program()
         self.engine = _native.Engine(resources)
         self.folder = str(self.engine.folder)
+        #: On a cluster, the folders that the user's own modules are imported from.
+        self.code_folders: list[str] | None = None
         _open.add(self)
 
     def ready_workers(self) -> None:
         """Has the workers replaced if what they imported could differ now."""
         global _surroundings
-        threads = max(1, len(os.sched_getaffinity(0)) // self.engine.workers)
+        threads, stamps = max(1, len(os.sched_getaffinity(0)) // self.engine.workers), {}
+        if self.engine.is_on_cluster:
+            from . import _local_code
+
+            self.code_folders, files = _local_code.find()
+            self.engine.ship(files)
+            threads, stamps = 1, {file: file.stat().st_mtime_ns for file in files}
         settings = {name: os.environ.get(name, str(threads)) for name in THREAD_LIMITS}
         seed = os.environ.get("PYTHONHASHSEED", "")
         settings["PYTHONHASHSEED"] = seed if seed.isdigit() else "0"
-        now = (dict(os.environ), list(map(os.path.abspath, sys.path)), settings)
+        now = (dict(os.environ), list(map(os.path.abspath, sys.path)), settings, stamps)
         with _lock:
             if _shipping.take_edits(self.folder) or now != _surroundings:
                 _surroundings = now
@@ -97,6 +114,9 @@ def configure(
     memory: int | str | None = None,
     scratch: StrPath | None = None,
     local_nodes: Sequence[str] = (),
+    cluster: str | None = None,
+    ship: Sequence[StrPath] = (),
+    pass_env: Sequence[str] = (),
 ) -> None:
     """Sets the resources of the jobs that start from now on, which get new workers.
 
@@ -106,11 +126,20 @@ def configure(
             outside it. The default is half of what is available.
         scratch: Where data that does not fit in memory goes. The default is `$TMPDIR`, or `/tmp`.
         local_nodes: Names of nodes to divide the workers among, to try placement on one machine.
+        cluster: The address of a Ray cluster to run on: `"HOST:PORT"` or `"auto"`. `memory` and
+            `scratch` then hold for each node. The default is `$TRIMTAB_CLUSTER`.
+        ship: Files and folders to copy to its nodes, besides your modules.
+        pass_env: The names of environment variables that its workers get.
     """
     global _current
-    given = {"workers": workers, "memory": memory, "scratch": scratch}
+    given: dict[str, object] = {"workers": workers, "memory": memory, "scratch": scratch}
+    given |= {"cluster": cluster, "ship": _listed(ship), "pass_env": _listed(pass_env)}
     with _lock:
         _current = Session(flags(given | {"local_nodes": ",".join(local_nodes) or None}))
+
+
+def _listed(given: Sequence[StrPath]) -> list[StrPath]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def current() -> Session:

@@ -76,5 +76,5 @@ class SideData(PerWorker[T]):
 
 
 def _load(path: str) -> Any:
-    with open(path, "rb") as file:
+    with open(_native.shipped(path), "rb") as file:
         return pickle.load(file)

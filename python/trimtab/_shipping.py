@@ -7,7 +7,12 @@ import sys
 import weakref
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+
+if TYPE_CHECKING:
+    from ._session import Session
 
 #: The session's folder, once this worker has loaded a job.
 folder: str | None = None
@@ -20,11 +25,14 @@ alive: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 #: Functions that this process runs itself, by what stands in for their pickle.
 local: dict[bytes, Sequence[Any]] = {}
 
+#: On a cluster, where its node has the libraries.
+_first_path = list(sys.path)
+
 SOURCES = "sources"
 
 
 def dump_functions(
-    functions: list[Any], session_folder: str, needs: dict[int, Any]
+    functions: list[Any], session: "Session", needs: dict[int, Any]
 ) -> tuple[bytes, dict[int, Any]]:
     """`needs` are the script's classes and functions that the job's records may name."""
     import linecache
@@ -40,8 +48,8 @@ def dump_functions(
         ) from error
     # The cells of a notebook, for tracebacks.
     cells = {name: cell for name, cell in list(linecache.cache.items()) if cell[1:2] == (None,)}
-    surroundings = (os.getcwd(), list(sys.path), cells, set(alive))
-    return pickle.dumps((session_folder, surroundings, pickled)), sent
+    surroundings = (os.getcwd(), list(sys.path), session.code_folders, cells, set(alive))
+    return pickle.dumps((session.folder, surroundings, pickled)), sent
 
 
 def load_functions(payload: bytes) -> Sequence[Any]:
@@ -51,9 +59,12 @@ def load_functions(payload: bytes) -> Sequence[Any]:
     import linecache
 
     global folder, latest
-    folder, (directory, path, cells, tokens), pickled = pickle.loads(payload)
-    os.chdir(directory)
-    sys.path[:] = path
+    folder, (directory, path, code_folders, cells, tokens), pickled = pickle.loads(payload)
+    if _native.node_resources():
+        sys.path[:] = [*map(_native.shipped, code_folders), *_first_path]
+    else:
+        os.chdir(directory)
+        sys.path[:] = path
     linecache.cache.update(cells)
     importlib.invalidate_caches()
     for token in made.keys() - tokens:
@@ -67,6 +78,8 @@ class SourceRecorder:
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+        if _native.node_resources():
+            return  # The coordinator knows what it shipped.
         spec = PathFinder.find_spec(name, path)
         source = spec and spec.origin
         if folder and source and source.endswith(".py") and "-packages" + os.sep not in source:

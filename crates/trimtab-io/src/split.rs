@@ -74,6 +74,16 @@ impl Split {
         crate::hbase::is_table(&self.path)
     }
 
+    /// Where it is read from.
+    pub fn path(&self) -> &Path {
+        self.path.as_ref()
+    }
+
+    /// Has it read from a copy of its file.
+    pub fn read_from(&mut self, copy: std::path::PathBuf) {
+        self.path = copy.into();
+    }
+
     /// `None` for a file of this machine.
     pub fn remote(&self) -> Option<&Remote> {
         self.remote.as_deref()

@@ -10,7 +10,6 @@ use std::sync::{Mutex, PoisonError};
 use clap::{Args, FromArgMatches};
 use pyo3::prelude::*;
 use trimtab::{EngineOptions, Error, ExecutorKind, JobOptions, Jobs};
-use trimtab_io::Scratch;
 
 use crate::job::{Handle, Job};
 use crate::python::{self, Failure};
@@ -57,10 +56,12 @@ pub fn arguments(graph: String, functions: &[u8]) -> [OsString; 2] {
 /// Worker processes and memory.
 #[pyclass(frozen, module = "trimtab._native")]
 pub struct Engine {
-    engine: Mutex<Option<(trimtab::Engine, Scratch)>>,
+    engine: Mutex<Option<trimtab::Engine>>,
     /// Private, and gone when the engine is.
     #[pyo3(get)]
     folder: PathBuf,
+    #[pyo3(get)]
+    is_on_cluster: bool,
     #[pyo3(get)]
     workers: usize,
     /// What trimtab's own buffers leave to the workers' objects, in bytes.
@@ -74,7 +75,7 @@ impl Engine {
         work: impl FnOnce(&trimtab::Engine) -> trimtab::Result<T>,
     ) -> Result<T, Failure> {
         let engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
-        let (engine, _) =
+        let engine =
             engine.as_ref().ok_or_else(|| Error::Usage("the session is closed".into()))?;
         Ok(work(engine)?)
     }
@@ -86,14 +87,13 @@ impl Engine {
     fn new(flags: Vec<OsString>) -> Result<Engine, Failure> {
         let options = EngineOptions { executor: ExecutorKind::Processes, ..parse(flags)? };
         let (workers, spare_memory) = options.workers_and_spare_memory()?;
-        let scratch = Scratch::create(&options.scratch()).map_err(Error::from)?;
-        let folder = scratch.path().into();
-        Ok(Engine {
-            engine: Some((trimtab::Engine::start(jobs(), &options)?, scratch)).into(),
-            folder,
-            workers,
-            spare_memory,
-        })
+        let engine = trimtab::Engine::start(jobs(), &options)?;
+        let (folder, is_on_cluster) = (engine.folder().into(), options.cluster().is_some());
+        Ok(Engine { engine: Some(engine).into(), folder, is_on_cluster, workers, spare_memory })
+    }
+
+    fn ship(&self, paths: Vec<PathBuf>) -> Result<(), Failure> {
+        self.with(|engine| Ok(engine.ship(paths)))
     }
 
     fn submit(
@@ -152,6 +152,27 @@ pub fn set_worker_command(command: Vec<OsString>, environment: Vec<(OsString, Os
         worker.args(&command[1..]).envs(environment.clone());
         worker
     });
+}
+
+/// The packages that a cluster's nodes get.
+#[pyfunction]
+pub fn set_node_program(interpreter: PathBuf, packages: Vec<PathBuf>) {
+    trimtab::start_nodes_with(interpreter, packages, "trimtab._worker");
+}
+
+#[pyfunction]
+pub fn shipped(py: Python, path: PathBuf) -> Result<OsString, Failure> {
+    Ok(py.detach(|| trimtab::shipped(path))?.into())
+}
+
+#[pyfunction]
+pub fn send_home(folder: PathBuf, name: &str, content: &[u8]) -> Result<(), Failure> {
+    Ok(trimtab::send_home(&folder, name, content)?)
+}
+
+#[pyfunction]
+pub fn node_resources() -> Option<(PathBuf, usize, usize)> {
+    trimtab::node_resources()
 }
 
 /// Runs attempts on this thread until the coordinator goes away.

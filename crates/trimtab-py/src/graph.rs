@@ -115,8 +115,11 @@ pub fn build(job: &Job) -> UserResult<Plan> {
         })?;
     }
     let mut builder = Builder { job, steps: &steps, functions, shared: HashMap::new() };
+    // A cluster's node may not see the paths as we do.
+    let find = || Ok((0..steps.len()).map(|index| is_shared(&steps, index).into()).collect());
+    let shared = job.remembered("shared steps", find)?;
     // In order, so that a long chain of shared steps needs no deep recursion.
-    for index in (0..steps.len()).filter(|&index| is_shared(&steps, index)) {
+    for index in (0..steps.len()).filter(|&index| shared[index] != 0) {
         let again: Box<dyn Fn() -> Built> = match builder.step(index)? {
             Built::Records(records, known) => {
                 let shared = records.packed().shared();

@@ -123,7 +123,7 @@ impl Table {
 #[pyfunction]
 pub fn node_of_partition(engine: &Engine, partition: &str) -> Result<String, Failure> {
     engine.with(|engine| {
-        let name = undescribe(partition)?.node(&engine.nodes()).map(|node| node.name.to_string());
+        let name = undescribe(partition)?.node(&engine.nodes()?).map(|node| node.name.to_string());
         name.ok_or_else(|| Error::Usage("there are no nodes".into()))
     })
 }

@@ -40,7 +40,7 @@ pub use layout::Layout;
 pub use merge::Merge;
 pub use record::Record;
 pub use run::{MemoryRun, Run};
-pub use run_file::RunFile;
+pub use run_file::{RunFile, RunSource};
 pub use slice::Slice;
 pub use sort_buffer::SortBuffer;
 pub use trimtab_plan::stable_hash;

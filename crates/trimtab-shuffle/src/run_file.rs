@@ -15,15 +15,17 @@ use std::hash::Hasher;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trimtab_io::{leave_behind, write_behind};
+use trimtab_plan::{KeyRange, Position};
 use twox_hash::XxHash3_64;
 
 use crate::bytes::{array, put};
 use crate::record::{Header, PADDING};
-use crate::{Error, Record, Result, Workspace};
+use crate::{Error, Record, Result, Run, Workspace};
 
 const INDEX_ENTRY: u64 = 24;
 
@@ -38,6 +40,30 @@ pub struct RunFile {
     pub(crate) largest_block: usize,
     /// It was written by an attempt that had already spilled more than the whole budget.
     pub is_uncached: bool,
+    /// On a cluster, who has the file. 0 is the coordinator.
+    pub holder: u32,
+    #[serde(skip)]
+    source: Option<Arc<dyn RunSource>>,
+}
+
+/// Stands in for a run's file.
+pub trait RunSource: std::fmt::Debug + Send + Sync {
+    /// Fills `buffer` with the file's bytes from `offset` on.
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+}
+
+enum Opened<'a> {
+    File(File),
+    Source(&'a dyn RunSource),
+}
+
+impl Opened<'_> {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        match self {
+            Opened::File(file) => file.read_exact_at(buffer, offset),
+            Opened::Source(source) => source.read_exact_at(buffer, offset),
+        }
+    }
 }
 
 struct Block {
@@ -48,13 +74,54 @@ struct Block {
 }
 
 impl RunFile {
+    /// Where it is, on its holder's machine.
+    pub fn path(&self) -> &Path {
+        self.path.as_ref()
+    }
+
+    /// The same run, once its file has been moved to another folder.
+    #[must_use]
+    pub fn in_folder(self, folder: &Path) -> RunFile {
+        RunFile { path: folder.join(self.path().file_name().unwrap_or_default()).into(), ..self }
+    }
+
+    /// The same run, read through `source` in this process.
+    #[must_use]
+    pub fn read_from(self, source: Arc<dyn RunSource>) -> RunFile {
+        RunFile { source: Some(source), ..self }
+    }
+
+    /// Where the blocks of all keys that `range` touches are in the file, and their index entries.
+    /// It makes the searches that a [`crate::Slice`] of that range starts with.
+    pub fn bytes_of(&self, range: &KeyRange) -> Result<[Range<u64>; 2]> {
+        let run = Run::File(self.clone());
+        let ranks = |at: &Position| {
+            let start = run.rank(&at.key)?;
+            Ok(start..if at.rank == 0 { start } else { run.rank(&Position::after(&at.key).key)? })
+        };
+        let start = ranks(&range.start)?.start;
+        let end = range.end.as_ref().map_or(Ok(self.records), |end| ranks(end).map(|it| it.end))?;
+        if start >= end {
+            return Ok([0..0, 0..0]);
+        }
+        let (first, last) = (self.block_of(start)?.0, self.block_of(end - 1)?.0);
+        let entry = |block| self.index_offset + block * INDEX_ENTRY;
+        self.with_file(|file| {
+            let (from, to) = (self.locate(file, first)?, self.locate(file, last)?);
+            Ok([from.offset..to.offset + to.length as u64, entry(first)..entry(last + 1) + 8])
+        })
+    }
+
     /// Opens the file anew for each use, so that a merge of any width needs one descriptor.
-    fn with_file<T>(&self, read: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
-        let result = File::open(&self.path).and_then(|file| read(&file));
+    fn with_file<T>(&self, read: impl FnOnce(&Opened) -> io::Result<T>) -> Result<T> {
+        let result = match &self.source {
+            Some(source) => read(&Opened::Source(&**source)),
+            None => File::open(&self.path).and_then(|file| read(&Opened::File(file))),
+        };
         result.map_err(|cause| Error::Read { path: self.path.clone().into(), cause })
     }
 
-    fn locate(&self, file: &File, block: u64) -> io::Result<Block> {
+    fn locate(&self, file: &Opened, block: u64) -> io::Result<Block> {
         let mut entry = [0; INDEX_ENTRY as usize + 8];
         file.read_exact_at(&mut entry, self.index_offset + block * INDEX_ENTRY)?;
         let [offset, checksum, rank, end] =
@@ -73,7 +140,7 @@ impl RunFile {
                 *into = vec![0; length + length / 64 + PADDING];
             }
             file.read_exact_at(&mut into[..length], offset)?;
-            if self.is_uncached {
+            if let (Opened::File(file), true) = (file, self.is_uncached) {
                 leave_behind(file, offset..offset + length as u64);
             }
             let intact = XxHash3_64::oneshot(&into[..length]) ^ rank == checksum;
@@ -86,7 +153,7 @@ impl RunFile {
     /// Checksums are not verified here: a block that misleads the search fails when it is read.
     fn search(
         &self,
-        mut is_early: impl FnMut(&File, &Block) -> io::Result<bool>,
+        mut is_early: impl FnMut(&Opened, &Block) -> io::Result<bool>,
     ) -> Result<(u64, u64)> {
         self.with_file(|file| {
             let (mut found, mut high) = ((0, 0), self.blocks);
@@ -108,7 +175,7 @@ impl RunFile {
     /// decided by its first bytes.
     pub(crate) fn ranks_around(&self, key: &[u8]) -> Result<Range<u64>> {
         let mut start = vec![0; Header::MOST_BYTES + key.len()];
-        let mut is_early = |file: &File, block: &Block| {
+        let mut is_early = |file: &Opened, block: &Block| {
             let read = block.length.min(start.len());
             file.read_exact_at(&mut start[..read], block.offset)?;
             let (header, at) = Header::read(&start, 0);
@@ -277,6 +344,8 @@ impl<'a> RunWriter<'a> {
             has_orders,
             largest_block,
             is_uncached,
+            holder: 0,
+            source: None,
         })
     }
 }

@@ -47,6 +47,11 @@ impl Workspace {
         self.folder.with_extension("own")
     }
 
+    /// Where its runs go.
+    pub fn folder(&self) -> &std::path::Path {
+        &self.folder
+    }
+
     /// Fails once the attempt is cancelled.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {

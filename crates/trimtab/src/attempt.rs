@@ -34,7 +34,7 @@ pub(crate) struct Assignment {
     pub node: Arc<str>,
     pub work: Work,
     /// The output of each stage that it reads, in input order.
-    pub map_outputs: Vec<Vec<MapOutput>>,
+    pub map_outputs: Vec<Arc<[MapOutput]>>,
     /// The keys on which to check the job's contract first.
     pub sample_keys: Vec<Vec<u8>>,
     /// The keys that the stage before reduced in pieces, ascending.
@@ -49,7 +49,7 @@ impl Assignment {
         let (mut all, mut last_side) = (Vec::new(), 0);
         for side in &self.map_outputs {
             last_side = all.len();
-            for output in side {
+            for output in side.iter() {
                 match output {
                     MapOutput::Kept(attempt) => all.extend_from_slice(kept(*attempt)),
                     MapOutput::Files(files) => all.extend(files.iter().cloned().map(Run::File)),
@@ -94,14 +94,18 @@ pub(crate) struct Tally {
     pub lines_read: u64,
     pub records_written: u64,
     pub bytes_spilled: u64,
+    /// Of shuffles, from other nodes.
+    pub bytes_received: u64,
     pub counters: BTreeMap<String, i64>,
     /// The end of what its programs wrote to standard error.
     pub stderr: String,
     pub key_times: KeyTimes,
     /// If it had remote input.
     pub reads: Option<Reads>,
-    /// Each file for malformed rows, and the staged file with the attempt's share of it, if any.
+    /// Each file for malformed rows, and the name of the staged file with the attempt's share of it, if any.
     pub set_aside: Vec<(OsString, Option<OsString>)>,
+    /// For whatever arranges the job's output.
+    pub note: Vec<u8>,
 }
 
 impl Tally {

@@ -48,6 +48,9 @@ pub enum Error {
     /// A unit could not be deployed, found or installed.
     #[error("{0}")]
     Unit(String),
+    /// The cluster cannot be reached, or cannot run the job.
+    #[error("{0}")]
+    Cluster(String),
     /// The engine has as many jobs or tasks as its options allow.
     #[error("the queue is full: {0}")]
     QueueFull(String),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Needs;
 use crate::compute::Function;
 use crate::remote::Caches;
 use crate::{
@@ -53,6 +54,16 @@ pub(crate) struct BuiltJob {
     pub plan: Plan,
     pub counter_names: Vec<String>,
     pub caches: Caches,
+    pub needs: Needs,
+}
+
+thread_local! {
+    /// Of the job that this thread is building. Its steps do not know their [`Job`].
+    static NEEDS: RefCell<Needs> = RefCell::default();
+}
+
+pub(crate) fn note_command(command: &str) {
+    NEEDS.with_borrow_mut(|needs| needs.commands.push(command.into()));
 }
 
 impl Jobs {
@@ -85,6 +96,7 @@ impl Jobs {
                     .placement,
             );
         }
+        NEEDS.take();
         let mut plan = panics::catch(|| build(&job).map_err(Error::user))?;
         if job.is_sample {
             plan.destination.print_instead();
@@ -95,7 +107,7 @@ impl Jobs {
         }
         spec.side_data = job.side_data.into_inner();
         let counter_names = job.counter_names.into_inner();
-        Ok(BuiltJob { spec, plan, counter_names, caches: Caches::default() })
+        Ok(BuiltJob { spec, plan, counter_names, caches: Caches::default(), needs: NEEDS.take() })
     }
 }
 
@@ -154,9 +166,15 @@ impl Job {
         self.sent_as(path.into(), read)
     }
 
-    /// Bytes that the first build makes, and that every later one is sent.
-    #[cfg_attr(not(feature = "formats"), expect(dead_code))]
-    pub(crate) fn remembered(
+    /// Has a file or folder copied to every node, if the job runs on a cluster. [`crate::shipped`]
+    /// finds it there, and so does a relative path. Files that a command names need none of this.
+    pub fn ship(&self, path: impl Into<PathBuf>) {
+        NEEDS.with_borrow_mut(|needs| needs.shipped.push(path.into()));
+    }
+
+    /// Bytes that the first build makes, and that every later one is sent. Use it for whatever the
+    /// plan depends on that a worker might find different.
+    pub fn remembered(
         &self,
         name: &str,
         make: impl FnOnce() -> Result<Vec<u8>>,

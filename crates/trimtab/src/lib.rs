@@ -22,6 +22,7 @@
 mod attempt;
 mod balancer;
 pub mod classic;
+mod cluster;
 pub mod compute;
 pub mod console;
 mod contract;
@@ -51,6 +52,7 @@ mod work;
 
 pub use balancer::{Balancer, BalancerSettings, SampledPlan};
 pub use bstr::{self, BStr, BString};
+pub use cluster::{node_resources, send_home, shipped, start_nodes_with};
 pub use console::main;
 pub use counters::{Counter, count};
 pub use dataset::{

@@ -11,6 +11,9 @@ use trimtab_shuffle::Budget;
 use crate::{Codec, CostModel, Error, RemoteOptions, Result};
 
 const MOST_WORKERS: usize = 4096;
+/// Variables that stand in for `--cluster`, and add to `--ship`.
+pub(crate) const CLUSTER: &str = "TRIMTAB_CLUSTER";
+pub(crate) const SHIP: &str = "TRIMTAB_SHIP";
 
 /// Where a job's functions run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -71,6 +74,19 @@ pub struct EngineOptions {
     /// Divide the workers among nodes of these names, all on this machine
     #[arg(long, value_name = "NAMES", value_delimiter = ',', global = true)]
     pub local_nodes: Vec<String>,
+
+    /// Run on the Ray cluster at this address, HOST:PORT or auto; --memory and --scratch then hold
+    /// for each node [default: $TRIMTAB_CLUSTER]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "local_nodes", global = true)]
+    pub cluster: Option<String>,
+
+    /// Copy a file or folder to the cluster's nodes, besides those that commands name. May be repeated
+    #[arg(long, value_name = "PATH", global = true)]
+    pub ship: Vec<PathBuf>,
+
+    /// Give the cluster's workers this environment variable. May be repeated
+    #[arg(long, value_name = "NAME", global = true)]
+    pub pass_env: Vec<String>,
 
     /// The most jobs that may be unfinished at once. The default is 4,096.
     #[arg(skip)]
@@ -195,6 +211,18 @@ pub(crate) fn parse_size(text: &str) -> std::result::Result<usize, &'static str>
 }
 
 impl EngineOptions {
+    /// The address of the cluster that the engine runs on, if it does.
+    pub fn cluster(&self) -> Option<String> {
+        let is_wanted = |address: &String| !address.is_empty() && self.local_nodes.is_empty();
+        self.cluster.clone().or_else(|| std::env::var(CLUSTER).ok().filter(is_wanted))
+    }
+
+    pub(crate) fn shipped(&self) -> Vec<PathBuf> {
+        let more = std::env::var_os(SHIP).unwrap_or_default();
+        let more = std::env::split_paths(&more).filter(|path| !path.as_os_str().is_empty());
+        self.ship.iter().cloned().chain(more).collect()
+    }
+
     /// The folder in which an engine makes its own.
     pub fn scratch(&self) -> PathBuf {
         self.scratch.clone().unwrap_or_else(std::env::temp_dir)

@@ -205,7 +205,8 @@ pub(crate) enum Destination {
     Arranged(Box<Destination>, Box<Arrange>),
 }
 
-pub(crate) type Arrange = dyn Fn(&[PathBuf], &BuiltJob, Budget) -> Result<Vec<Part>> + Send + Sync;
+/// It gets the last stage's files, and its attempts' notes one after another.
+pub(crate) type Arrange = dyn Fn(&[PathBuf], &[u8], &BuiltJob, Budget) -> Result<Vec<Part>> + Send + Sync;
 
 impl BuiltJob {
     /// Whether its parts must be on the disk before they are published.

@@ -1,11 +1,12 @@
 //! A job's settings for remote input, and the caches that its attempts read through.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-use trimtab_io::cache::{BlockCache, CacheSettings};
+use trimtab_io::cache::{BlockCache, CacheSettings, ContentId};
 use trimtab_plan::affinity::BlockGroups;
 use trimtab_shuffle::{Budget, stable_hash};
 
@@ -84,6 +85,9 @@ impl RemoteOptions {
 pub(crate) fn ahead(budget: Budget) -> u64 {
     (budget.sort_memory() / 8).clamp(AHEAD.0, AHEAD.1) as u64
 }
+
+/// What a cache holds.
+pub(crate) type Residency = BTreeMap<ContentId, Vec<Range<u64>>>;
 
 /// The caches that one job has opened in this process, by node.
 #[derive(Default)]

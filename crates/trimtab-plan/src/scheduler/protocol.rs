@@ -31,7 +31,7 @@ pub struct JobShape {
 }
 
 /// One slot of one node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Seat {
     /// The node.
     pub node: NodeId,

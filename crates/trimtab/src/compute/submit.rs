@@ -146,7 +146,8 @@ fn run(
     options: &ComputeOptions,
     split: impl FnOnce(&Cluster) -> UserResult<Vec<Task>>,
 ) -> Result<Results> {
-    let Submission { id, status, nodes, messages } = job;
+    let nodes = job.ready_nodes(|_| Ok(Default::default()))?;
+    let (id, status, messages) = (job.id, job.status.clone(), &job.messages);
     let homes = Rendezvous::new(&nodes.live).map_err(|error| Error::Usage(error.to_string()))?;
     let live = nodes.live.iter().map(|node| node.id).collect();
     let cluster = Cluster { nodes, live, homes, status: status.clone() };

@@ -57,6 +57,7 @@ pub fn summary(summary: &Summary) -> String {
         text += &format!(" to {} ({})", output.display(), counted(summary.parts as u64, "part"));
     }
     text += &format!(" in {:.2} s", summary.elapsed.as_secs_f64());
+    text.extend(summary.report.describe_nodes().map(|nodes| format!("\n  {nodes}")));
     if !summary.report.reads.is_empty() {
         let nodes = counted(summary.report.reads.len() as u64, "node");
         text += &format!("\n  remote input on {nodes}: {}", summary.report.total_reads());

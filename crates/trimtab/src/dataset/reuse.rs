@@ -70,9 +70,10 @@ impl Persisted {
     }
 }
 
-fn read_pieces(folder: &Path) -> Result<Vec<Piece>> {
+fn read_pieces(job: &Job, folder: &Path) -> Result<Vec<Piece>> {
     let unreadable = trimtab_io::Error::on("read the persisted data in", folder);
-    let bytes = std::fs::read(folder.join(INDEX)).map_err(unreadable)?;
+    let read = || Ok(std::fs::read(folder.join(INDEX)).map_err(unreadable)?);
+    let bytes = job.remembered(&format!("persisted {folder:?}"), read)?;
     let mut rest = &bytes[..];
     std::iter::from_fn(|| (!rest.is_empty()).then(|| take_value(&mut rest))).collect()
 }
@@ -143,7 +144,7 @@ impl Job {
         &self,
         path: impl Into<PathBuf>,
     ) -> Result<Grouped<K, V>> {
-        let (shuffled, layout) = open::<(K, V)>(path.into())?;
+        let (shuffled, layout) = open::<(K, V)>(self, path.into())?;
         Ok(Grouped::of_shuffle(shuffled, layout))
     }
 
@@ -152,13 +153,13 @@ impl Job {
         &self,
         path: impl Into<PathBuf>,
     ) -> Result<Dataset<T>> {
-        Ok(records_of(open::<((), T::Owned)>(path.into())?.0))
+        Ok(records_of(open::<((), T::Owned)>(self, path.into())?.0))
     }
 }
 
 /// A stage whose one task has nothing to do but to name the runs.
-fn open<Types>(folder: PathBuf) -> Result<(Upstream, Layout)> {
-    let (pieces, wanted) = (read_pieces(&folder)?, type_name::<Types>());
+fn open<Types>(job: &Job, folder: PathBuf) -> Result<(Upstream, Layout)> {
+    let (pieces, wanted) = (read_pieces(job, &folder)?, type_name::<Types>());
     let Some(first) = pieces.first().filter(|piece| piece.types == wanted) else {
         let found = pieces.first().map_or("nothing", |piece| &piece.types);
         return Err(Error::Usage(format!("{} holds {found}, not {wanted}", folder.display())));
@@ -166,7 +167,7 @@ fn open<Types>(folder: PathBuf) -> Result<(Upstream, Layout)> {
     let layout = if first.is_sorted { Layout::Sorted } else { Layout::Hashed };
     let (mut runs, mut histogram) = (Vec::new(), Histogram::default());
     for piece in pieces {
-        runs.extend(piece.runs.into_iter().map(Run::File));
+        runs.extend(piece.runs.into_iter().map(|run| Run::File(run.in_folder(&folder))));
         histogram.add(piece.histogram.into_marks());
     }
     let input =

@@ -46,7 +46,7 @@ impl<T: ?Sized + 'static> Dataset<T> {
     where
         T: AsRef<[u8]>,
     {
-        let name = move |files: &[PathBuf], job: &BuiltJob, _| {
+        let name = move |files: &[PathBuf], _: &[u8], job: &BuiltJob, _| {
             let codec = job.spec.options.compress.map(Codec::extension);
             let extension = [extension].into_iter().chain(codec).collect::<Vec<_>>().join(".");
             let part = |file: &PathBuf| Part {

@@ -10,7 +10,7 @@ use trimtab_plan::weighted::Node;
 use trimtab_plan::{AttemptId, IdMap, JobId, NodeId, StageId, TaskId};
 
 use super::calls::CallsJob;
-use super::nodes::Roster;
+use super::nodes::{Capacity, Roster};
 use super::stages::{Prepared, RunningJob};
 use super::status::{State, Status};
 use crate::Error;
@@ -22,8 +22,8 @@ pub(crate) enum Message {
     Compute(JobId, Box<CallsJob>),
     Cancel(JobId),
     Prioritize(JobId, i32),
-    Join(Node, Settings),
-    Leave(NodeId, Settings),
+    Join(Node, Capacity),
+    Leave(NodeId, Capacity),
     Notice(Notice),
     Stop,
 }
@@ -59,6 +59,7 @@ struct Coordinator {
     scheduler: Scheduler,
     executor: Box<dyn Executor>,
     settings: Settings,
+    slots: usize,
     roster: Roster,
     started: Instant,
     /// When the message in hand came, or its last plan was made.
@@ -74,7 +75,7 @@ struct Coordinator {
 
 pub(super) fn run(
     executor: Box<dyn Executor>,
-    settings: Settings,
+    (settings, slots): Capacity,
     max_tasks: usize,
     inbox: Receiver<Message>,
 ) {
@@ -84,6 +85,7 @@ pub(super) fn run(
         scheduler,
         executor,
         settings,
+        slots,
         roster,
         started,
         now: started,
@@ -107,8 +109,8 @@ pub(super) fn run(
             Ok(Message::Prioritize(job, priority)) => {
                 coordinator.tell(Event::Prioritized { job, priority })
             }
-            Ok(Message::Join(node, settings)) => coordinator.on_join(node, settings),
-            Ok(Message::Leave(node, settings)) => coordinator.on_leave(node, settings),
+            Ok(Message::Join(node, capacity)) => coordinator.on_join(node, capacity),
+            Ok(Message::Leave(node, capacity)) => coordinator.on_leave(node, capacity),
             Ok(Message::Notice(Notice::Cut(attempt, cut))) => coordinator.on_cut(attempt, cut),
             Ok(Message::Notice(Notice::Ended(attempt, end))) => coordinator.on_ended(attempt, end),
             Err(RecvTimeoutError::Timeout) => {}
@@ -131,7 +133,7 @@ impl Coordinator {
     fn on_submit(&mut self, id: JobId, job: Prepared) {
         // Its cancel message may have come first.
         if !job.status.is_cancelled() {
-            let job = RunningJob::new(job, self.settings.budget.slots());
+            let job = RunningJob::new(job, self.slots);
             self.admit(id, job.shape(), Job::Shuffle(job.into()));
         }
     }
@@ -159,15 +161,15 @@ impl Coordinator {
         self.tell(Event::Submitted { job: id, shape: JobShape { priority, ..shape } });
     }
 
-    fn on_join(&mut self, node: Node, settings: Settings) {
-        self.set(settings);
+    fn on_join(&mut self, node: Node, capacity: Capacity) {
+        self.set(capacity);
         self.roster.add(&node);
         self.executor.add_node(node.id, &node.name);
         self.tell(Event::NodeJoined(node));
     }
 
-    fn on_leave(&mut self, node: NodeId, settings: Settings) {
-        self.set(settings);
+    fn on_leave(&mut self, node: NodeId, capacity: Capacity) {
+        self.set(capacity);
         self.executor.remove_node(node);
         for (&id, lost) in self.attempts.iter_mut().filter(|(_, one)| one.seat.node == node) {
             lost.is_queued = false;
@@ -178,15 +180,20 @@ impl Coordinator {
                 job.note_end(id, lost.task, false);
             }
         }
+        for job in self.jobs.values_mut() {
+            if let Job::Shuffle(job) = job {
+                job.note_loss(&self.roster.name(node));
+            }
+        }
         self.roster.remove(node);
         self.tell(Event::NodeLost(node));
     }
 
-    fn set(&mut self, settings: Settings) {
-        self.settings = settings;
+    fn set(&mut self, capacity: Capacity) {
+        (self.settings, self.slots) = capacity;
         for job in self.jobs.values_mut() {
             if let Job::Shuffle(job) = job {
-                job.set_slots(settings.budget.slots());
+                job.set_slots(self.slots);
             }
         }
     }
@@ -343,7 +350,7 @@ impl Coordinator {
         match (job, self.success.take()?) {
             (Job::Calls(job), End::Answered(answer)) => job.accept(task, answer, node),
             (Job::Shuffle(job), End::Shuffled(success, digest)) => {
-                job.accept(attempt, task, *success, digest);
+                job.accept((attempt, task), &node, *success, digest);
                 // Its output is staged, and nothing reads the runs that it made for itself.
                 if task.stage.0 + 1 == job.job.built.plan.stages.len() {
                     self.executor.discard(attempt);

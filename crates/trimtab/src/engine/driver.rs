@@ -11,27 +11,23 @@ use trimtab_io::{
     InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs,
     mark_mounted, resolve, spool,
 };
-use trimtab_plan::JobId;
 use trimtab_shuffle::Budget;
 
-use super::Nodes;
+use super::{Nodes, Submission};
 use super::coordinator::Message;
-use super::handle::Status;
 use super::locality::Homes;
 use super::stages::Prepared;
 use super::tasks::cut_files;
+use crate::cluster::{Lease, Needs, Witness};
 use crate::job::BuiltJob;
 use crate::plan::{Destination, Stage, StageInput};
 use crate::{CostModel, Error, Report, Result, Summary};
 
 pub(super) struct Driver {
-    pub id: JobId,
     pub job: Arc<BuiltJob>,
     pub budget: Budget,
-    pub nodes: Arc<Nodes>,
     pub scratch: PathBuf,
-    pub status: Arc<Status>,
-    pub messages: mpsc::Sender<Message>,
+    pub submission: Submission,
 }
 
 impl Driver {
@@ -58,21 +54,24 @@ impl Driver {
         let pipes = inputs.iter_mut().flatten().filter(|input| input.size.is_none());
         for (index, pipe) in pipes.enumerate() {
             let copy = own_scratch.path().join(format!("input-{index}"));
-            spool(pipe, copy, self.budget.record_limit(), &self.status.cancelled)?;
+            spool(pipe, copy, self.budget.record_limit(), &self.submission.status.cancelled)?;
         }
 
         let staging = output.as_ref().map_or(&own_scratch, Output::staging);
-        let (staged, mut summary) = self.run_stages(&inputs, staging.path(), started)?;
+        let nodes =
+            self.submission.ready_nodes(|lease| self.needs(lease, &mut inputs, staging.path()))?;
+        let (staged, mut summary) = self.run_stages(&inputs, &nodes, staging.path(), started)?;
         plan.stages[0].classic.iter().for_each(|job| job.review(&mut summary));
         let parts = match &plan.destination {
-            Destination::Arranged(_, arrange) => arrange(&staged, &self.job, self.budget)?,
+            Destination::Arranged(_, arrange) => arrange(&staged, &summary.notes, &self.job, self.budget)?,
             _ => staged.into_iter().map(|file| Part::plain(file, options.compress)).collect(),
         };
-        if self.status.cancelled.load(Ordering::Relaxed) {
+        if self.submission.status.cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
         for (path, shares) in summary.set_aside.iter().filter(|_| options.sample.is_none()) {
-            fill_file(path, options.overwrite, |file| copy_files(shares, file))?;
+            let shares: Vec<_> = shares.iter().map(|name| staging.path().join(name)).collect();
+            fill_file(path, options.overwrite, |file| copy_files(&shares, file))?;
         }
         let files = parts.iter().map(|part| &part.staged);
         match (plan.destination.place(), output) {
@@ -82,8 +81,8 @@ impl Driver {
                     let _ = std::fs::remove_dir_all(folder);
                     summary.warnings.push(error.to_string());
                 }
-                self.status.is_uploading.store(trimtab_io::is_url(path), Ordering::Relaxed);
-                output.publish(&parts, self.job.must_sync(), &self.status.cancelled)?;
+                self.submission.status.is_uploading.store(trimtab_io::is_url(path), Ordering::Relaxed);
+                output.publish(&parts, self.job.must_sync(), &self.submission.status.cancelled)?;
                 summary.output = Some(path.clone());
             }
             (Destination::Caller(record_type), _) => {
@@ -123,28 +122,46 @@ impl Driver {
         Ok(Output::stage(path, overwrite, &self.scratch)?)
     }
 
+    /// What a cluster's nodes must have. Their working directory may differ, so the inputs' paths
+    /// become absolute.
+    fn needs(&self, lease: &Lease, inputs: &mut [Vec<InputFile>], staging: &Path) -> Result<Needs> {
+        let mut needs = self.job.needs.clone();
+        let is_shared = |path: &Path| !trimtab_io::is_url(path) && !lease.is_private(path);
+        for input in inputs.iter_mut().flatten().filter(|input| is_shared(&input.path)) {
+            input.path = resolve(&input.path)?;
+            let unreadable = trimtab_io::Error::on("read", input.name.as_ref());
+            needs.inputs.push(Witness::of(&input.path).map_err(unreadable)?);
+        }
+        if let Destination::Folder(output) = self.job.plan.destination.place() {
+            needs.output = is_shared(staging).then(|| (staging.into(), output.into()));
+        }
+        Ok(needs)
+    }
+
     /// Returns the files that the last stage wrote, in order.
     fn run_stages(
         &self,
         inputs: &[Vec<InputFile>],
+        nodes: &Nodes,
         staging: &Path,
         started: Instant,
     ) -> Result<(Vec<PathBuf>, Summary)> {
         let has_remote = inputs.iter().flatten().any(|file| file.remote.is_some());
-        let homes = if has_remote { Homes::of(&self.job, &self.nodes)? } else { None };
+        let lease = self.submission.lease.as_ref();
+        let homes = if has_remote { Homes::of(&self.job, nodes, lease)? } else { None };
         let is_sample = self.job.spec.options.sample.is_some();
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
             // One task reads a sample, so that it can count the records.
             if is_sample && stage.partitions.is_none() {
                 return Ok(vec![trimtab_io::plan_splits(files, 1).concat().into()]);
             }
-            cut_files(stage, files, self.budget.slots(), homes.as_ref())
+            cut_files(stage, files, nodes.slots(), homes.as_ref())
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect::<Result<_>>()?;
         let job = Prepared {
             built: self.job.clone(),
-            status: self.status.clone(),
+            status: self.submission.status.clone(),
             splits,
             costs: self.costs()?,
             staging: staging.into(),
@@ -153,7 +170,7 @@ impl Driver {
             done,
         };
         // If the engine has stopped, the job is dropped and there is no result.
-        let _ = self.messages.send(Message::Submit(self.id, job.into()));
+        let _ = self.submission.messages.send(Message::Submit(self.submission.id, job.into()));
         let (mut result, mut report) = result.recv().map_err(|_| Error::Cancelled)?;
         match (&mut result, &self.job.spec.options.failed_reports) {
             (Ok((_, summary)), _) => summary.report = report,
@@ -178,7 +195,7 @@ impl Driver {
     /// Sorts by time, and differs between the jobs of a machine.
     fn job_id(&self) -> String {
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        format!("{seconds}-{}-{}", std::process::id(), self.id.0)
+        format!("{seconds}-{}-{}", std::process::id(), self.submission.id.0)
     }
 
     fn costs(&self) -> Result<Vec<CostModel>> {

@@ -1,15 +1,13 @@
 //! Cuts input into map tasks that each read from one server, and finds the nodes that are near them.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use trimtab_io::cache::ContentId;
 use trimtab_io::{InputFile, Remote, Split, plan_splits};
 use trimtab_plan::NodeId;
 use trimtab_plan::affinity::{AffinityKey, BlockGroups, FileAffinity, Rendezvous};
 
 use super::Nodes;
+use crate::cluster::Lease;
 use crate::job::BuiltJob;
+use crate::remote::Residency;
 use crate::{Error, Result};
 
 /// A map task as first planned.
@@ -32,26 +30,33 @@ impl MapTask {
     }
 }
 
-type CachedRanges = BTreeMap<ContentId, Vec<Range<u64>>>;
-
 /// Where the groups of a job with a cache belong, and where they are.
 pub(super) struct Homes {
     groups: BlockGroups,
     rendezvous: Rendezvous,
     pinned: Option<AffinityKey>,
     /// Empty if there is only one node.
-    cached: Vec<(NodeId, CachedRanges)>,
+    cached: Vec<(NodeId, Residency)>,
 }
 
 impl Homes {
     /// Opens every node's cache, so that one that cannot be used fails the job before it starts.
-    pub fn of(job: &BuiltJob, nodes: &Nodes) -> Result<Option<Homes>> {
+    pub fn of(job: &BuiltJob, nodes: &Nodes, lease: Option<&Lease>) -> Result<Option<Homes>> {
         let (options, mut cached) = (&job.spec.options.remote, Vec::new());
+        if options.cache.is_none() {
+            return Ok(None);
+        }
+        let mut reported = lease.map(|lease| lease.residencies(options)).transpose()?;
+        let is_several = nodes.live.len() > 1;
         for node in &nodes.live {
-            let Some(cache) = job.caches.of(&node.name, options, nodes.budget)? else {
-                return Ok(None);
+            let held = match &mut reported {
+                Some(reported) => reported.remove(&node.name),
+                None => {
+                    let cache = job.caches.of(&node.name, options, nodes.budget)?;
+                    cache.filter(|_| is_several).map(|cache| cache.residency())
+                }
             };
-            cached.extend((nodes.live.len() > 1).then(|| (node.id, cache.residency())));
+            cached.extend(is_several.then(|| (node.id, held.unwrap_or_default())));
         }
         Ok(Some(Homes {
             groups: options.groups()?,
@@ -104,7 +109,7 @@ impl Homes {
     fn follow_caches(&self, task: &mut MapTask) {
         let wanted = |split: &Split| Some((split.remote()?.content(), split.bytes()));
         let wanted: Vec<_> = task.splits.iter().filter_map(wanted).collect();
-        let held_in = |cache: &BTreeMap<ContentId, Vec<Range<u64>>>| -> u64 {
+        let held_in = |cache: &Residency| -> u64 {
             let overlaps = wanted.iter().flat_map(|(content, bytes)| {
                 let ranges = cache.get(content).map_or(&[][..], Vec::as_slice);
                 let ranges = &ranges[ranges.partition_point(|held| held.end <= bytes.start)..];

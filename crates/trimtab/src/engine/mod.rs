@@ -19,6 +19,7 @@ mod tasks;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
@@ -28,14 +29,15 @@ use trimtab_io::Scratch;
 use trimtab_plan::JobId;
 use trimtab_plan::weighted::Node;
 
-use crate::executor::lock;
+use crate::cluster::{Head, Lease, Needs, RayExecutor};
+use crate::executor::{Notify, lock};
 use crate::job::JobSpec;
 use crate::{EngineOptions, Error, JobOptions, Jobs, Result, executor, panics};
 pub(crate) use calls::CallsJob;
 pub(crate) use coordinator::Message;
 use driver::Driver;
 pub use handle::JobHandle;
-pub(crate) use nodes::Nodes;
+pub(crate) use nodes::{Membership, Nodes};
 pub(crate) use status::Status;
 pub use status::{JobState, Progress, State, TaskState};
 pub use summary::Summary;
@@ -60,8 +62,10 @@ const CLEARING_UP: Duration = Duration::from_secs(1);
 /// ```
 pub struct Engine {
     jobs: Arc<Jobs>,
-    /// Locked until a change is on its way to the coordinator, so that both see them in one order.
-    nodes: Mutex<Arc<Nodes>>,
+    nodes: Arc<Membership>,
+    cluster: Option<Arc<Head>>,
+    /// What the options ship with every job, and what [`Engine::ship`] does.
+    shipped: (Vec<PathBuf>, Mutex<Vec<PathBuf>>),
     jobs_submitted: AtomicU64,
     unfinished: Arc<Mutex<HashMap<JobId, Arc<Status>>>>,
     max_unfinished: usize,
@@ -74,32 +78,53 @@ pub struct Engine {
 pub(crate) struct Submission {
     pub id: JobId,
     pub status: Arc<Status>,
-    pub nodes: Arc<Nodes>,
     pub messages: mpsc::Sender<Message>,
+    pub lease: Option<Lease>,
+    nodes: Arc<Membership>,
+}
+
+impl Submission {
+    /// On a cluster, it waits until there are some, and until they have what the job needs.
+    pub fn ready_nodes(&self, needs: impl FnOnce(&Lease) -> Result<Needs>) -> Result<Arc<Nodes>> {
+        let Some(lease) = &self.lease else { return Ok(self.nodes.now()) };
+        lease.prepare(needs(lease)?)?;
+        loop {
+            match self.nodes.now() {
+                nodes if nodes.live.is_empty() => lease.wait_for_nodes()?,
+                nodes => return Ok(nodes),
+            }
+        }
+    }
 }
 
 impl Engine {
     /// Starts an engine that can run `jobs`, and clears what killed runs left in the scratch folder.
     pub fn start(jobs: Jobs, options: &EngineOptions) -> Result<Engine> {
         let nodes = Nodes::new(options)?;
-        let scratch = Scratch::create(&options.scratch())?;
+        let (budget, scratch) = (nodes.budget, Scratch::create(&options.scratch())?);
         let (messages, inbox) = mpsc::channel();
-        let notices = messages.clone();
-        let notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
-        let executor = executor::start(options, &jobs, nodes.budget, scratch.path(), notify);
-        let (settings, max_tasks) = (nodes.settings(), options.max_queued_tasks());
-        for node in &nodes.live {
-            let _ = messages.send(Message::Join(node.clone(), settings));
-        }
+        let (nodes, notices) = (Arc::new(Membership::new(nodes, messages.clone())), messages.clone());
+        let notify: Notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
+        let connect = |address: String| {
+            Head::connect(&address, options, scratch.path(), (nodes.clone(), notify.clone()))
+        };
+        let cluster = options.cluster().map(connect).transpose()?;
+        let executor = match cluster.clone() {
+            Some(head) => Box::new(RayExecutor::new(head, options.pass_env.clone(), notify)),
+            None => executor::start(options, &jobs, budget, scratch.path(), notify),
+        };
+        let (capacity, max_tasks) = (nodes.capacity(), options.max_queued_tasks());
         Ok(Engine {
             jobs: jobs.into(),
-            nodes: Arc::new(nodes).into(),
+            nodes,
+            cluster,
+            shipped: (options.shipped(), Mutex::default()),
             jobs_submitted: AtomicU64::new(0),
             unfinished: Arc::default(),
             max_unfinished: options.max_queued_jobs(),
             messages,
             coordinator: Some(spawn(move || {
-                coordinator::run(executor, settings, max_tasks, inbox)
+                coordinator::run(executor, capacity, max_tasks, inbox)
             })?),
             scratch,
         })
@@ -116,32 +141,40 @@ impl Engine {
         options.placement.validate().map_err(|error| Error::Usage(error.to_string()))?;
         let (priority, scratch) = (options.priority, self.scratch.path().into());
         let job = self.jobs.build(JobSpec::new(name, arguments, options))?.into();
-        self.launch(priority, move |Submission { id, status, nodes, messages }| {
-            Driver { id, job, budget: nodes.budget, nodes, scratch, status, messages }.run()
-        })
+        let budget = self.nodes.now().budget;
+        self.launch(priority, move |submission| Driver { job, budget, scratch, submission }.run())
     }
 
-    /// In the order in which they joined.
-    pub fn nodes(&self) -> Vec<Node> {
-        lock(&self.nodes).live.clone()
+    /// In the order in which they joined. On a cluster, this waits until there are some.
+    pub fn nodes(&self) -> Result<Vec<Node>> {
+        if self.cluster.is_none() {
+            return Ok(self.nodes.now().live.clone());
+        }
+        self.launch(0, |job| Ok(job.ready_nodes(|_| Ok(Needs::default()))?.live.clone()))?.wait()
+    }
+
+    /// A private folder that goes with the engine. Workers on any node read its files through
+    /// [`crate::shipped`], so none may change once it is written.
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Has these files and folders shipped with every job from now on, in place of those of the
+    /// last call: see [`crate::Job::ship`].
+    pub fn ship(&self, paths: Vec<PathBuf>) {
+        *lock(&self.shipped.1) = paths;
     }
 
     /// Adds a node on this machine, which takes its part of what is waiting. The engine's memory is
     /// divided anew for the attempts that start from now on.
     pub fn add_node(&self, name: &str, slots: usize) -> Result<()> {
-        let mut nodes = lock(&self.nodes);
-        let node = Arc::make_mut(&mut nodes).add(name, slots)?;
-        let _ = self.messages.send(Message::Join(node, nodes.settings()));
-        Ok(())
+        self.nodes.add(name, slots)
     }
 
     /// Loses a node, with its running attempts and the shuffle output that it kept. Their tasks run
     /// again on other nodes, at no cost in retries. The last node cannot be removed.
     pub fn remove_node(&self, name: &str) -> Result<()> {
-        let mut nodes = lock(&self.nodes);
-        let node = Arc::make_mut(&mut nodes).remove(name)?;
-        let _ = self.messages.send(Message::Leave(node, nodes.settings()));
-        Ok(())
+        self.nodes.remove(name)
     }
 
     pub(crate) fn jobs(&self) -> &Arc<Jobs> {
@@ -163,13 +196,18 @@ impl Engine {
         }
         let id = JobId(self.jobs_submitted.fetch_add(1, Ordering::Relaxed));
         let (status, messages) = (Arc::new(Status::new(id, priority)), self.messages.clone());
-        let nodes = lock(&self.nodes).clone();
+        let (nodes, cluster) = (self.nodes.clone(), self.cluster.clone());
+        let shipped = || [&self.shipped.0[..], &lock(&self.shipped.1)].concat();
+        let lease = cluster.as_ref().map(|head| head.lease(id, status.clone(), shipped()));
         let submission =
-            Submission { id, status: status.clone(), nodes, messages: messages.clone() };
+            Submission { id, status: status.clone(), messages: messages.clone(), lease, nodes };
         let handle = JobHandle { id, status: status.clone(), result: Arc::default(), messages };
         let (result, all) = (handle.result.clone(), self.unfinished.clone());
         spawn(move || {
-            let outcome = panics::catch(|| drive(submission));
+            let outcome = panics::catch(|| drive(submission)).map_err(|error| match error {
+                Error::Cancelled => cluster.and_then(|head| head.failure()).unwrap_or(error),
+                error => error,
+            });
             let state = match outcome {
                 Ok(_) => State::Completed,
                 Err(Error::Cancelled) => State::Cancelled,

@@ -1,6 +1,8 @@
 //! What the coordinator knows of one stage: its tasks' ranges, and their accepted output.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use trimtab_plan::{AttemptId, Histogram, NodeId};
 
@@ -42,9 +44,20 @@ pub(super) struct Stage {
     pub history: History,
     pub units: u64,
     pub units_done: u64,
+    outputs: OnceCell<Arc<[MapOutput]>>,
 }
 
 impl Stage {
+    /// One list for all the tasks that read it.
+    pub fn outputs(&self) -> Arc<[MapOutput]> {
+        let list = || self.accepted().map(|(_, output, _)| output.clone()).collect();
+        self.outputs.get_or_init(list).clone()
+    }
+
+    pub fn forget_outputs(&mut self) {
+        self.outputs.take();
+    }
+
     pub fn add_task(&mut self, work: Work, place: usize) {
         self.order.insert(place, self.tasks.len());
         let (units_done, failures, accepted, digest, marks) = Default::default();

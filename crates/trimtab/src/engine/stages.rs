@@ -20,7 +20,7 @@ use crate::executor::Digest;
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
 use crate::plan::{ShuffleInput, StageInput};
-use crate::report::{Reads, StageReport};
+use crate::report::{NodeReport, Reads, StageReport};
 use crate::{Error, Progress, Report, Result, Summary};
 
 /// How many of the heaviest keys `--check-contract` tries, and how many others.
@@ -52,12 +52,13 @@ pub(super) struct RunningJob {
     /// The most that there have been, which is what the report counts with.
     workers: usize,
     last_failure: Option<Error>,
+    nodes: BTreeMap<String, NodeReport>,
 }
 
 impl RunningJob {
     pub fn new(job: Prepared, slots: usize) -> RunningJob {
         let stages = job.built.plan.stages.iter().map(|_| Stage::default()).collect();
-        RunningJob { job, stages, slots, workers: slots, last_failure: None }
+        RunningJob { job, stages, slots, workers: slots, last_failure: None, nodes: BTreeMap::new() }
     }
 
     pub fn set_slots(&mut self, slots: usize) {
@@ -160,7 +161,7 @@ impl RunningJob {
         let inputs = self.job.built.plan.stages[task.stage.0].input.stages();
         let (mut map_outputs, mut chopped_keys) = (Vec::new(), Vec::new());
         for input in inputs.iter().map(|input| &self.stages[input.0]) {
-            map_outputs.push(input.accepted().map(|(_, output, _)| output.clone()).collect());
+            map_outputs.push(input.outputs());
             chopped_keys.extend(input.chopped_keys());
         }
         let checks =
@@ -221,8 +222,8 @@ impl RunningJob {
 
     pub fn accept(
         &mut self,
-        attempt: AttemptId,
-        id: TaskId,
+        (attempt, id): (AttemptId, TaskId),
+        node: &str,
         success: Success,
         digest: Option<Digest>,
     ) {
@@ -230,7 +231,10 @@ impl RunningJob {
         let has_changed = self.would_change(id, digest);
         self.set_progress(id, tally.units);
         self.note_end(attempt, id, true);
+        let node = self.node(node);
+        (node.tasks, node.received_bytes) = (node.tasks + 1, node.received_bytes + tally.bytes_received);
         let stage = &mut self.stages[id.stage.0];
+        stage.forget_outputs();
         let task = &mut stage.tasks[id.index];
         (task.digest, task.marks) = (digest, postcard::to_stdvec(&histogram).expect("plain data"));
         match &task.accepted {
@@ -242,6 +246,15 @@ impl RunningJob {
         }
         task.accepted = Some((attempt, output, tally));
         stage.is_histogram_stale |= has_changed;
+    }
+
+    fn node(&mut self, name: &str) -> &mut NodeReport {
+        let new = || NodeReport { name: name.into(), ..NodeReport::default() };
+        self.nodes.entry(name.into()).or_insert_with(new)
+    }
+
+    pub fn note_loss(&mut self, node: &str) {
+        self.node(node).losses += 1;
     }
 
     /// Forgets a stage whose input has changed, so that it can be planned again.
@@ -356,7 +369,7 @@ impl RunningJob {
             }
         });
         let report = Report::new(self.job.job_id.clone(), now, self.workers, stages.collect());
-        Report { reads: self.reads(), ..report }
+        Report { reads: self.reads(), nodes: self.nodes.values().cloned().collect(), ..report }
     }
 
     fn reads(&self) -> Vec<Reads> {

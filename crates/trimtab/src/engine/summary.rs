@@ -43,7 +43,8 @@ pub struct Summary {
     pub report: crate::Report,
     /// What went wrong without failing the job.
     pub warnings: Vec<String>,
-    /// The staged files that make up each file for malformed rows.
+    pub(super) notes: Vec<u8>,
+    /// The names of the staged files that make up each file for malformed rows.
     pub(super) set_aside: BTreeMap<PathBuf, Vec<PathBuf>>,
     pub(super) collected: Option<(TypeId, Vec<u8>)>,
     pub(super) persisted: Option<crate::Persisted>,
@@ -69,6 +70,7 @@ impl Summary {
     pub(super) fn add(&mut self, tally: &Tally) {
         self.input_lines += tally.lines_read;
         self.output_records += tally.records_written;
+        self.notes.extend(&tally.note);
         self.spilled_bytes += tally.bytes_spilled;
         for (name, count) in &tally.counters {
             let sum = self.counters.entry(name.clone()).or_default();

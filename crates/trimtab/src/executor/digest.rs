@@ -12,7 +12,7 @@ use crate::attempt::{Attempt, MapOutput};
 pub(crate) struct Digest(u64);
 
 impl Digest {
-    fn of(runs: &[Run]) -> trimtab_shuffle::Result<Digest> {
+    fn of<'a>(runs: impl Iterator<Item = &'a Run>) -> trimtab_shuffle::Result<Digest> {
         let mut digest = 0;
         for run in runs {
             let mut records = Merge::of([run.clone()])?;
@@ -32,10 +32,12 @@ pub(super) fn run(
     settings: Settings,
     keep: impl FnOnce(Vec<Run>) -> MapOutput,
 ) -> End {
-    let mut digest = None;
+    let (mut digest, folder) = (None, attempt.workspace.folder().to_owned());
     let report = attempt.run(|runs| {
+        // Persisted runs never change, and may be on another machine.
+        let is_new = |run: &&Run| !matches!(run, Run::File(it) if !it.path().starts_with(&folder));
         // A run that cannot be read fails whoever reads it.
-        digest = settings.wants_digest.then(|| Digest::of(&runs).ok()).flatten();
+        digest = settings.wants_digest.then(|| Digest::of(runs.iter().filter(is_new)).ok()).flatten();
         keep(runs)
     });
     report.map_or_else(End::Failed, |success| End::Shuffled(success.into(), digest))

@@ -26,11 +26,11 @@ pub fn start_workers_with(command: impl Fn() -> Command + Send + Sync + 'static)
 }
 
 /// How often the command has been set. Read it before [`worker_command`], which is then no older.
-pub(super) fn generation() -> u64 {
+pub(crate) fn generation() -> u64 {
     GENERATION.load(Ordering::Acquire)
 }
 
-pub(super) fn worker_command() -> io::Result<Command> {
+pub(crate) fn worker_command() -> io::Result<Command> {
     match &*LAUNCHER.read().unwrap_or_else(PoisonError::into_inner) {
         Some(launcher) => Ok(launcher()),
         None => std::env::current_exe().map(Command::new),
@@ -38,7 +38,7 @@ pub(super) fn worker_command() -> io::Result<Command> {
 }
 
 /// A child that leads a process group, all of which is killed when this is dropped.
-pub(super) struct Process {
+pub(crate) struct Process {
     child: Child,
     /// Until then, the group's id cannot pass to anyone else.
     is_reaped: bool,

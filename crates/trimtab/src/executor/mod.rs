@@ -1,9 +1,9 @@
 //! Where attempts run.
 
 mod digest;
-mod launch;
+pub(crate) mod launch;
 mod processes;
-mod protocol;
+pub(crate) mod protocol;
 mod slot;
 mod sweeper;
 mod threads;
@@ -25,6 +25,7 @@ use crate::job::BuiltJob;
 use crate::{BString, EngineOptions, Error, ExecutorKind, Jobs};
 pub(crate) use digest::Digest;
 pub use launch::start_workers_with;
+pub(crate) use processes::Processes;
 pub use worker::serve_if_worker;
 
 /// How long cancelled attempts get to end by themselves.
@@ -37,6 +38,7 @@ pub(crate) const STACK: usize = 8 << 20;
 pub(crate) const TICK: Duration = Duration::from_millis(15);
 
 /// What an executor tells the coordinator.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
     /// The answer to [`Executor::cut`]. It never comes after the attempt's end if it is a cut.
     Cut(AttemptId, Option<Cut>),
@@ -114,7 +116,7 @@ pub(crate) fn start(
 ) -> Box<dyn Executor> {
     match options.executor {
         ExecutorKind::Threads => Box::new(threads::Threads::new(jobs, budget, scratch, notify)),
-        ExecutorKind::Processes => Box::new(processes::Processes::new(scratch, notify)),
+        ExecutorKind::Processes => Box::new(Processes::new(scratch, notify)),
     }
 }
 

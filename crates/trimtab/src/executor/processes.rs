@@ -19,10 +19,13 @@ use super::sweeper::Sweeper;
 use super::{End, Executor, GRACE, Notice, Notify, Settings, lock};
 use crate::Error;
 use crate::attempt::Assignment;
+use crate::cluster::Address;
 use crate::compute::Call;
-use crate::job::BuiltJob;
+use crate::job::{BuiltJob, JobSpec};
 
-pub(super) struct Processes {
+pub(crate) struct Processes {
+    /// Of the agent that this is in, on a cluster's node.
+    pub address: Option<Address>,
     scratch: PathBuf,
     notify: Notify,
     workers: BTreeMap<Seat, Worker>,
@@ -54,7 +57,7 @@ struct Ledger {
 }
 
 impl Worker {
-    fn spawn(node: &str, notify: Notify) -> io::Result<Worker> {
+    fn spawn(node: &str, address: Option<Address>, notify: Notify) -> io::Result<Worker> {
         if super::worker::is_worker() {
             return Err(io::Error::other("this program must call trimtab::serve_if_worker first"));
         }
@@ -74,7 +77,7 @@ impl Worker {
         Ok(Worker {
             socket,
             ledger,
-            unsent: vec![Request::Node(node.into())],
+            unsent: vec![Request::Node(node.into(), address)],
             writer,
             listener,
             job: None,
@@ -154,7 +157,21 @@ impl Processes {
     pub fn new(scratch: &Path, notify: Notify) -> Processes {
         let (workers, names, to_flush, deadlines) = Default::default();
         let (scratch, sweeper) = (scratch.into(), Sweeper::new(scratch));
-        Processes { scratch, notify, workers, names, to_flush, deadlines, sweeper }
+        Processes { address: None, scratch, notify, workers, names, to_flush, deadlines, sweeper }
+    }
+
+    /// [`Executor::start`], for a job that need not be built here.
+    pub fn start_from(&mut self, seat: Seat, job: &JobSpec, work: Assignment, settings: Settings) {
+        let scratch = self.scratch.clone().into();
+        if let Some(worker) = self.worker_for(seat, work.attempt, Some(work.clone().into())) {
+            if worker.job.replace(work.task.job) != Some(work.task.job) {
+                worker.unsent.push(Request::Job(job.clone().into()));
+            }
+            worker
+                .unsent
+                .push(Request::Start(Start { assignment: work, settings, scratch }.into()));
+        }
+        self.flush();
     }
 
     /// Makes the seat's worker answerable for an attempt. If there can be none, ends the attempt.
@@ -192,7 +209,7 @@ impl Processes {
         };
         let spare = self.workers.extract_if(.., is_spare).next();
         spare.map_or_else(
-            || Worker::spawn(&self.names[&node], self.notify.clone()),
+            || Worker::spawn(&self.names[&node], self.address.clone(), self.notify.clone()),
             |(_, worker)| Ok(worker),
         )
     }
@@ -219,16 +236,7 @@ impl Executor for Processes {
     }
 
     fn start(&mut self, seat: Seat, job: &Arc<BuiltJob>, work: Assignment, settings: Settings) {
-        let scratch = self.scratch.clone().into();
-        if let Some(worker) = self.worker_for(seat, work.attempt, Some(work.clone().into())) {
-            if worker.job.replace(work.task.job) != Some(work.task.job) {
-                worker.unsent.push(Request::Job(job.spec.clone().into()));
-            }
-            worker
-                .unsent
-                .push(Request::Start(Start { assignment: work, settings, scratch }.into()));
-        }
-        self.flush();
+        self.start_from(seat, &job.spec, work, settings);
     }
 
     fn call(&mut self, seat: Seat, attempt: AttemptId, call: Call) {
@@ -254,7 +262,7 @@ impl Executor for Processes {
             }
         }
         self.drop_old_workers();
-        self.workers.values().filter_map(|worker| lock(&worker.ledger).reading).collect()
+        self.workers.values().filter_map(|worker| lock(&worker.ledger).reading.take()).collect()
     }
 
     fn cut(&mut self, seat: Seat, attempt: AttemptId, pieces: u32) {

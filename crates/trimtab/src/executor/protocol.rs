@@ -10,6 +10,7 @@ use trimtab_plan::scheduler::Reading;
 
 use super::{End, Settings};
 use crate::attempt::Assignment;
+use crate::cluster::Address;
 use crate::compute::Call;
 use crate::frontier::Cut;
 use crate::job::JobSpec;
@@ -20,8 +21,8 @@ pub(super) const WORKER_FLAG: &str = "--trimtab-worker";
 /// A frame holds a list of these. Closing the socket asks a worker to die.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    /// The name of the worker's node. It comes first.
-    Node(String),
+    /// The name of the worker's node, and on a cluster its agent. It comes first.
+    Node(String, Option<Address>),
     /// The job of each `Start` from here on.
     Job(Box<JobSpec>),
     Start(Box<Start>),
@@ -51,14 +52,14 @@ pub(super) enum Reply {
     Ended(AttemptId, End),
 }
 
-pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+pub(crate) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
     let length = frame.len() as u64 - 8;
     frame[..8].copy_from_slice(&length.to_le_bytes());
     to.write_all(&frame)
 }
 
-pub(super) fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+pub(crate) fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let mut length = [0; 8];
     from.read_exact(&mut length)?;
     let mut frame = Vec::new();

@@ -1,5 +1,6 @@
 //! The life of a worker process.
 
+use std::ffi::OsStr;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -10,8 +11,9 @@ use trimtab_shuffle::{Run, Workspace};
 
 use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
 use super::slot::{Controls, Slot};
-use super::{End, TICK, digest, lock};
-use crate::attempt::{Attempt, MapOutput, path_of};
+use super::{End, Settings, TICK, digest, lock};
+use crate::attempt::{Assignment, Attempt, MapOutput, path_of};
+use crate::cluster::{AGENT_FLAG, Site, run_agent};
 use crate::compute::Call;
 use crate::job::{BuiltJob, JobSpec};
 use crate::{Error, Jobs};
@@ -23,11 +25,18 @@ use crate::{Error, Jobs};
 pub fn serve_if_worker(jobs: &Jobs) {
     if is_worker() {
         std::process::exit(i32::from(serve(jobs).is_err()));
+    } else if is_last_argument(AGENT_FLAG) {
+        let ran = run_agent().inspect_err(|error| eprintln!("{error}"));
+        std::process::exit(i32::from(ran.is_err()));
     }
 }
 
+fn is_last_argument(flag: &str) -> bool {
+    std::env::args_os().skip(1).next_back().is_some_and(|argument| argument == flag)
+}
+
 pub(crate) fn is_worker() -> bool {
-    std::env::args_os().skip(1).next_back().is_some_and(|argument| argument == WORKER_FLAG)
+    is_last_argument(WORKER_FLAG)
 }
 
 enum Order {
@@ -67,7 +76,14 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
     });
     let mut last_built = None;
     while let Some((attempt, order, controls)) = slot.next() {
+        let job = match &order {
+            Order::Call(_, call) => call.task.job,
+            Order::Stage(_, start) => start.assignment.task.job,
+        };
         let end = match order {
+            _ if let Some(Err(error)) = Site::current().map(|site| site.enter(job)) => {
+                End::failure(error)
+            }
             Order::Call(node, call) => call.run(jobs, &node, &controls.cancelled),
             Order::Stage(spec, start) => {
                 last_built.take_if(|(last, _)| !Arc::ptr_eq(last, &spec));
@@ -104,7 +120,10 @@ fn listen(socket: UnixStream, line: &Line, slot: &Slot<Order>) -> io::Result<()>
                 slot.give(orders.drain(..));
             }
             match request {
-                Request::Node(name) => node = name.into(),
+                Request::Node(name, address) => {
+                    node = name.into();
+                    address.into_iter().for_each(Site::settle);
+                }
                 Request::Job(spec) => job = Some(Arc::from(spec)),
                 Request::Start(start) => {
                     let job = job.clone().ok_or(io::ErrorKind::InvalidData)?;
@@ -130,6 +149,19 @@ fn listen(socket: UnixStream, line: &Line, slot: &Slot<Order>) -> io::Result<()>
 
 fn run(job: &BuiltJob, start: Start, controls: &Controls) -> End {
     let Start { assignment, settings, scratch } = start;
+    let run = |assignment| run_here(job, assignment, (settings, &scratch), controls);
+    match Site::current() {
+        Some(site) => site.run(assignment, run).unwrap_or_else(End::failure),
+        None => run(assignment),
+    }
+}
+
+fn run_here(
+    job: &BuiltJob,
+    assignment: Assignment,
+    (settings, scratch): (Settings, &OsStr),
+    controls: &Controls,
+) -> End {
     let folder = path_of(assignment.attempt, scratch.as_ref());
     let workspace = Workspace::new(settings.budget, None, folder, controls.cancelled.clone());
     let runs = assignment.runs(|_| unreachable!("workers keep no output in memory"));

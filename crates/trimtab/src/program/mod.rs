@@ -4,6 +4,7 @@ mod child;
 mod direct;
 mod group;
 mod stderr;
+pub(crate) mod words;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -50,6 +51,7 @@ pub(crate) struct Program {
 
 impl Program {
     pub fn new(role: Role, command: &str) -> Program {
+        crate::job::note_command(command);
         Program { role, command: command.into(), key: None, direct: None }
     }
 
@@ -94,7 +96,8 @@ impl Program {
     fn shell(&self) -> Command {
         let mut shell = Command::new("bash");
         let prelude = if self.command.contains('|') { &PRELUDE[..] } else { "" };
-        shell.arg("-c").arg([prelude, &self.command].concat());
+        let (command, variables) = crate::cluster::adapt_command(&self.command);
+        shell.arg("-c").arg([prelude, &command].concat()).envs(variables);
         if let Some(key) = &self.key {
             shell.env("TRIMTAB_KEY", OsStr::from_bytes(key));
         }

@@ -1,6 +1,7 @@
 //! How a job went: `_balancer/report.json` and `report.html`.
 
 mod advice;
+mod nodes;
 mod page;
 mod reads;
 mod terminal;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_io::REPORT_FOLDER;
 
 use crate::{CostModel, Error, Result};
+pub use nodes::NodeReport;
 pub use reads::Reads;
 
 /// Raised only when a reader of the old version would misread the new.
@@ -36,6 +38,9 @@ pub struct Report {
     pub workers: usize,
     /// Those that were started.
     pub stages: Vec<StageReport>,
+    /// Those that completed a task or were lost, by name.
+    #[serde(default)]
+    pub nodes: Vec<NodeReport>,
     /// What each node read of remote input, by name.
     #[serde(default)]
     pub reads: Vec<Reads>,

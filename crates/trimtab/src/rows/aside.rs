@@ -65,7 +65,7 @@ impl<'a> Aside<'a> {
     }
 
     pub fn finish(self) -> Result<()> {
-        let share = self.staged.is_some().then(|| self.path().into());
+        let share = self.staged.as_ref().and_then(|staged| Some(staged.path().file_name()?.into()));
         self.attempt.tally.borrow_mut().set_aside.push((self.destination.into(), share));
         Ok(self.staged.map_or(Ok(()), |staged| staged.finish(false))?)
     }

@@ -74,7 +74,7 @@ impl Dataset<RecordBatch> {
         let shared = rows.clone();
         let destination = Destination::Arranged(
             Destination::of_path(output).into(),
-            Box::new(move |folders, job, budget| shared.arrange(folders, job, budget)),
+            Box::new(move |folders, _, job, budget| shared.arrange(folders, job, budget)),
         );
         Ok(self.finish(destination, move |attempt, produce| {
             rows.write(attempt, |sink| produce(attempt, sink))

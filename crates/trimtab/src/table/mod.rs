@@ -20,7 +20,6 @@
 //! ```
 
 mod chunk;
-mod journal;
 mod key;
 mod manifest;
 mod partition;

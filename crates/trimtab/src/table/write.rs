@@ -10,8 +10,9 @@ use trimtab_shuffle::{Layout, Record, ShuffleWriter};
 use super::manifest::{Manifest, Stored};
 use super::partition::find;
 use super::scalar::Scalars;
-use super::{KeyColumn, MOST_PARTITIONS, chunk, journal, key};
+use super::{KeyColumn, MOST_PARTITIONS, chunk, key};
 use crate::attempt::Attempt;
+use crate::dataset::{append_value, take_value};
 use crate::dataset::Sink;
 use crate::error::excerpt;
 use crate::plan::{Destination, Ranging, ShuffleInput};
@@ -94,9 +95,9 @@ impl Dataset<RecordBatch> {
         });
         let destination = Destination::Arranged(
             Destination::Folder(output).into(),
-            Box::new(move |files, job, budget| match job.spec.options.sample {
+            Box::new(move |files, notes, job, budget| match job.spec.options.sample {
                 Some(_) => shared.arrange(files, job, budget),
-                None => arrange(files, columns.clone(), job.must_sync()),
+                None => arrange(files, notes, columns.clone(), job.must_sync()),
             }),
         );
         Ok(chunks.finish(destination, move |attempt, produce| {
@@ -255,12 +256,14 @@ fn write_partition(
     })?;
     writer.finish()?;
     attempt.tally.borrow_mut().records_written += rows;
-    journal::note(&path, &Stored::of_file(&path, rows)?, attempt.slot())
+    append_value(&Stored::of_file(&path, rows)?, &mut attempt.tally.borrow_mut().note)
 }
 
 /// `files` are those of the partitions' tasks, side by side in the staging folder.
-fn arrange(files: &[PathBuf], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
-    Manifest::new(key, journal::look_up(files)?).write(journal::staging_of(&files[0]), sync)?;
+fn arrange(files: &[PathBuf], mut notes: &[u8], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
+    let stored = files.iter().map(|_| take_value(&mut notes)).collect::<Result<_>>()?;
+    let staging = files[0].parent().expect("it is in the staging folder");
+    Manifest::new(key, stored).write(staging, sync)?;
     let part = |file: &PathBuf| Part {
         name: None,
         extension: Format::Parquet.name().into(),

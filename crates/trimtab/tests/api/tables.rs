@@ -207,7 +207,7 @@ fn partitions_run_at_home_and_move_when_it_is_lost(executor: ExecutorKind) {
     let (engine, table) =
         (sandbox.cluster(executor, &["x", "y", "z"]), Table::open(sandbox.path("a")).unwrap());
     let homes = || {
-        let nodes = engine.nodes();
+        let nodes = engine.nodes().unwrap();
         Vec::from_iter(table.partitions().map(|one| one.node(&nodes).unwrap().name.to_string()))
     };
     let placement = "remote-mapper=1000000".parse().unwrap();

@@ -134,7 +134,7 @@ fn impossible_nodes_are_refused(executor: ExecutorKind) {
     assert_fails(engine.add_node("b", usize::MAX), &["at most 4096"]);
     assert_fails(engine.remove_node("b"), &["no node among"]);
     assert_fails(engine.remove_node("a"), &["last node"]);
-    assert_eq!(engine.nodes().len(), 1);
+    assert_eq!(engine.nodes().unwrap().len(), 1);
     let local_nodes = vec!["a".into(), "b".into()];
     let cramped = EngineOptions { local_nodes, ..sandbox.resources(executor, 1, MIB) };
     assert_fails(Engine::start(crate::jobs(), &cramped).map(drop), &["--workers 2 or more"]);

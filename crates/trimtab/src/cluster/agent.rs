@@ -1,0 +1,239 @@
+//! The life of a node's agent. It runs the node's workers and serves their output, and clears its
+//! scratch folder when its actor goes away, however that happens.
+
+use std::collections::VecDeque;
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use trimtab_io::Scratch;
+use trimtab_plan::JobId;
+use trimtab_shuffle::Budget;
+
+use super::exchange::{Asks, Exchange};
+use super::files::{confine, serve_read};
+use super::mirror::serve_excerpts;
+use super::shipment::{Home, Shipment};
+use super::site::{Address, with_socket};
+use super::wire::{
+    Answer, COORDINATOR, Order, Packet, Peer, Question, Refusal, Welcome, encode, read_frame,
+    refusal,
+};
+use crate::attempt::MapOutput;
+use crate::executor::protocol::{receive, send};
+use crate::executor::{Executor, Notice, Processes, Settings, lock};
+use crate::job::JobSpec;
+use crate::remote::Caches;
+use crate::{EngineOptions, Error, Result, start_workers_with};
+
+/// An agent's last argument. Its standard input is a socket to its actor.
+pub(crate) const AGENT_FLAG: &str = "--trimtab-agent";
+
+/// How often the coordinator hears how far the attempts are. Each time is a call through Ray.
+const TICK: Duration = Duration::from_millis(40);
+const REMEMBERED_JOBS: usize = 64;
+
+/// What the threads that answer questions share.
+struct Agent {
+    number: Peer,
+    folder: PathBuf,
+    exchange: Arc<Exchange>,
+    name: OnceLock<String>,
+    homes: Mutex<VecDeque<(JobId, Home)>>,
+}
+
+enum Event {
+    Orders(Vec<Order>),
+    Notice(Notice),
+    Closed,
+}
+
+pub(crate) fn run_agent() -> Result<()> {
+    let broken = |cause| Error::System("start a node's agent", cause);
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().map_err(broken)?);
+    let welcome = read_frame(&socket).and_then(|(_, json)| Ok(serde_json::from_slice(&json)?));
+    let Welcome { number, command, settings } = welcome.map_err(broken)?;
+    let scratch = settings.scratch.map(PathBuf::from);
+    let options = EngineOptions { memory: settings.memory, scratch, ..EngineOptions::default() };
+    let scratch = Scratch::create(&options.scratch())?;
+    let (memory, spare) = (options.memory_and_slots()?.0, options.workers_and_spare_memory()?.1);
+    let exchange = socket.try_clone().and_then(Exchange::new).map_err(broken)?;
+    let (folder, name, homes) = (scratch.path().into(), OnceLock::new(), Mutex::default());
+    let agent = Arc::new(Agent { number, folder, exchange, name, homes });
+
+    let (events, inbox) = mpsc::channel();
+    let workers = with_socket(scratch.path(), UnixListener::bind).map_err(broken)?;
+    let (serving, listening, orders) = (agent.clone(), agent.clone(), events.clone());
+    std::thread::spawn(move || serving.serve_workers(&workers));
+    std::thread::spawn(move || {
+        let _ = listening.listen(socket, &orders);
+        orders.send(Event::Closed)
+    });
+    // The actor takes the first packet for a sign of life.
+    agent.exchange.send(COORDINATOR, &Packet::Notices(Vec::new()));
+
+    let notify = Arc::new(move |notice| drop(events.send(Event::Notice(notice))));
+    let (folder, private) = (scratch.path().into(), settings.private);
+    let foreman = Foreman {
+        processes: Processes::new(scratch.path(), notify),
+        address: Address { number, folder, private, resources: (1, spare) },
+        memory: (memory, options.memory.is_some(), spare),
+        budget: crate::options::budget_of(memory, 1)?,
+        command,
+        job: None,
+        inputs: Vec::new(),
+    };
+    foreman.run(&agent, &inbox);
+    Ok(())
+}
+
+impl Agent {
+    fn listen(self: &Arc<Self>, socket: UnixStream, events: &mpsc::Sender<Event>) -> io::Result<()> {
+        let mut socket = BufReader::new(socket);
+        loop {
+            let (from, bytes) = read_frame(&mut socket)?;
+            match postcard::from_bytes(&bytes).map_err(io::Error::other)? {
+                Packet::Question(number, question) => {
+                    let agent = self.clone();
+                    self.exchange.on_question(from, number, move || agent.answer(question));
+                }
+                Packet::Answer(number, answer) => self.exchange.on_answer(number, answer),
+                Packet::Lost(peer) => self.exchange.on_lost(peer),
+                Packet::Orders(orders) => drop(events.send(Event::Orders(orders))),
+                Packet::Notices(_) | Packet::Readings(_) => {}
+            }
+        }
+    }
+
+    /// A worker connects once for each question.
+    fn serve_workers(self: &Arc<Self>, workers: &UnixListener) {
+        for worker in workers.incoming().flatten() {
+            let agent = self.clone();
+            let _ = std::thread::Builder::new().spawn(move || {
+                let (peer, question) = receive(&worker)?;
+                let answer = match peer == agent.number {
+                    true => agent.answer(question),
+                    false => agent.exchange.ask_for_bytes(peer, question),
+                };
+                send(&worker, &answer)
+            });
+        }
+    }
+
+    fn answer(&self, question: Question) -> Answer {
+        match question {
+            Question::Read(path, bytes) => serve_read(&confine(&self.folder, path.as_ref())?, bytes),
+            Question::Excerpts(runs, ranges) => serve_excerpts(&self.folder, runs, &ranges),
+            Question::Enter(job) => encode(&self.enter(job)?),
+            Question::Residency(options) => {
+                let budget = Budget::new(Budget::LEAST_PER_SLOT, 1).expect("it is the least");
+                let cache = Caches::default().of(self.name.wait(), &options, budget);
+                encode(&cache.map_err(refusal)?.map(|cache| cache.residency()).unwrap_or_default())
+            }
+            Question::Write { .. } | Question::Shipment(_) => Err(refusal("ask the coordinator")),
+        }
+    }
+
+    fn enter(&self, job: JobId) -> std::result::Result<Home, Refusal> {
+        let mut homes = lock(&self.homes);
+        if let Some((_, home)) = homes.iter().find(|(entered, _)| *entered == job) {
+            return Ok(home.clone());
+        }
+        let shipment: Shipment = self.exchange.ask(COORDINATOR, Question::Shipment(job))?;
+        shipment.check_paths(self.name.wait())?;
+        let home = shipment.install(&self.folder, &*self.exchange)?;
+        homes.truncate(REMEMBERED_JOBS);
+        homes.push_front((job, home.clone()));
+        Ok(home)
+    }
+}
+
+/// Carries out the coordinator's orders. Dropping it ends the workers.
+struct Foreman {
+    processes: Processes,
+    address: Address,
+    /// The bound on buffers, whether the user gave it, and what it leaves.
+    memory: (usize, bool, usize),
+    budget: Budget,
+    command: Vec<String>,
+    job: Option<Box<JobSpec>>,
+    inputs: Vec<Arc<[MapOutput]>>,
+}
+
+impl Foreman {
+    fn run(mut self, agent: &Agent, inbox: &mpsc::Receiver<Event>) {
+        let mut next_tick = Instant::now();
+        loop {
+            let first = inbox.recv_timeout(next_tick.saturating_duration_since(Instant::now()));
+            if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+                return;
+            }
+            let mut notices = Vec::new();
+            for event in first.into_iter().chain(inbox.try_iter()) {
+                match event {
+                    Event::Orders(orders) => orders.into_iter().for_each(|it| self.obey(it, agent)),
+                    Event::Notice(notice) => notices.push(notice),
+                    Event::Closed => return,
+                }
+            }
+            self.processes.flush();
+            if !notices.is_empty() {
+                agent.exchange.send(COORDINATOR, &Packet::Notices(notices));
+            }
+            if Instant::now() >= next_tick {
+                next_tick = Instant::now() + TICK;
+                let readings = self.processes.tick();
+                if !readings.is_empty() {
+                    agent.exchange.send(COORDINATOR, &Packet::Readings(readings));
+                }
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order, agent: &Agent) {
+        match order {
+            Order::Join { node, name, slots, share } => {
+                // Those who have the node's other CPUs want memory too.
+                let (memory, is_given, spare) = self.memory;
+                let ours = |bytes: usize| (bytes as f64 * share) as usize;
+                let memory = if is_given { memory } else { ours(memory) };
+                self.budget = Budget::new(memory.max(slots * Budget::LEAST_PER_SLOT), slots)
+                    .expect("it has the least for each slot");
+                self.address.resources = (slots, ours(spare));
+                self.processes.address = Some(self.address.clone());
+                self.processes.add_node(node, agent.name.get_or_init(|| name));
+            }
+            Order::Environment(variables) => {
+                let words = self.command.clone();
+                start_workers_with(move || {
+                    let mut command = Command::new(&words[0]);
+                    command.args(&words[1..]).envs(variables.clone());
+                    command
+                });
+            }
+            Order::Job(spec) => self.job = Some(spec),
+            Order::Inputs(inputs) => self.inputs = inputs,
+            Order::Start(seat, mut work) => {
+                let spec = self.job.as_ref().expect("a job comes before its attempts");
+                work.map_outputs.clone_from(&self.inputs);
+                let settings = Settings { budget: self.budget, wants_digest: true };
+                self.processes.start_from(seat, spec, *work, settings);
+            }
+            Order::Call(seat, attempt, call) => self.processes.call(seat, attempt, call),
+            Order::Cut(seat, attempt, pieces) => self.processes.cut(seat, attempt, pieces),
+            Order::Recall(seat) => self.processes.recall(seat),
+            Order::Cancel(seat, attempt) => self.processes.cancel(seat, attempt),
+            Order::Discard(attempt) => {
+                self.processes.discard(attempt);
+                // That of a worker which was killed.
+                let outbox = Path::new(&self.address.folder).join("outbox");
+                let _ = std::fs::remove_dir_all(crate::attempt::path_of(attempt, &outbox));
+            }
+        }
+    }
+}

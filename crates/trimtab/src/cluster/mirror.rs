@@ -1,0 +1,212 @@
+//! Reads runs that lie on other nodes.
+//!
+//! A mirror gives any byte of its run, fetching what it lacks, so a task's result never depends on
+//! what was fetched ahead. That only saves round trips: the task asks each node once, and the node
+//! makes the task's searches itself and sends all that they touched, with the start of the data.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use trimtab_plan::KeyRange;
+use trimtab_shuffle::{RunFile, RunSource};
+
+use super::exchange::Asks;
+use super::files::{confine, failed, read_range};
+use super::site::Address;
+use super::wire::{Answer, CHUNK, Question, Refusal, encode, refusal};
+use crate::BString;
+use crate::executor::lock;
+
+/// One question is about at most this many runs, and is answered with about [`CHUNK`] bytes of data.
+const RUNS_PER_QUESTION: usize = 128;
+const QUESTIONS_AT_ONCE: usize = 8;
+/// A later search for a longer key reads more of the same blocks.
+const LEAST_TOUCHED: u64 = 256;
+const LEAST_FETCHED: u64 = 4 << 10;
+
+/// What a task will read first of a run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Excerpt {
+    /// Each with its offset.
+    pieces: Vec<(u64, BString)>,
+    /// Where the data of each range lies.
+    data: Vec<Range<u64>>,
+}
+
+/// A run's own file, which notes what is read of it.
+#[derive(Debug)]
+struct Watched(File, Mutex<Vec<Range<u64>>>);
+
+impl RunSource for Watched {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        lock(&self.1).push(offset..offset + (buffer.len() as u64).max(LEAST_TOUCHED));
+        FileExt::read_exact_at(&self.0, buffer, offset)
+    }
+}
+
+/// Answers [`Question::Excerpts`] for runs below `root`.
+pub(super) fn serve_excerpts(root: &Path, runs: Vec<RunFile>, ranges: &[KeyRange]) -> Answer {
+    let ahead = CHUNK / (runs.len() * ranges.len()).max(1) as u64;
+    let excerpt = |run: RunFile| {
+        let path = confine(root, run.path())?;
+        let unreadable = failed("read", &path);
+        let watched = Arc::new(Watched(File::open(&path).map_err(&unreadable)?, Mutex::default()));
+        let (run, mut data, mut wanted) = (run.read_from(watched.clone()), Vec::new(), Vec::new());
+        for range in ranges {
+            let [blocks, index] = run.bytes_of(range).map_err(refusal)?;
+            wanted.extend([blocks.start..blocks.end.min(blocks.start + ahead), index]);
+            data.push(blocks);
+        }
+        wanted.append(&mut lock(&watched.1));
+        let piece = |bytes: Range<u64>| Ok((bytes.start, read_range(&path, bytes)?));
+        let pieces = joined(wanted).into_iter().map(piece).collect::<io::Result<_>>();
+        Ok(Excerpt { pieces: pieces.map_err(unreadable)?, data })
+    };
+    encode(&runs.into_iter().map(excerpt).collect::<Result<Vec<_>, Refusal>>()?)
+}
+
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        last.end = if touches { last.end.max(next.end) } else { last.end };
+        touches
+    });
+    ranges
+}
+
+/// All that one attempt has fetched, in a file without a name.
+#[derive(Debug)]
+pub(super) struct Spool {
+    address: Arc<Address>,
+    file: File,
+    size: AtomicU64,
+}
+
+impl Spool {
+    pub fn create(address: Arc<Address>) -> io::Result<Arc<Spool>> {
+        let file = tempfile::tempfile_in(&address.folder)?;
+        Ok(Arc::new(Spool { address, file, size: AtomicU64::new(0) }))
+    }
+
+    pub fn fetched_bytes(&self) -> u64 {
+        self.size.load(Ordering::Relaxed)
+    }
+
+    /// Makes the runs readable here, and fetches what a task with these ranges reads first.
+    pub fn mirror(
+        self: &Arc<Self>,
+        runs: Vec<&mut RunFile>,
+        ranges: &[KeyRange],
+    ) -> Result<(), Refusal> {
+        let mut by_holder = BTreeMap::<_, Vec<_>>::new();
+        for run in runs {
+            let (spool, held) = (self.clone(), Mutex::default());
+            let mirror = Arc::new(Mirror { run: run.clone(), spool, held });
+            *run = run.clone().read_from(mirror.clone());
+            by_holder.entry(run.holder).or_default().push(mirror);
+        }
+        let mut batches: Vec<_> =
+            by_holder.values().flat_map(|mirrors| mirrors.chunks(RUNS_PER_QUESTION)).collect();
+        // Or every task would ask the same node first.
+        let first = self.address.number as usize % batches.len().max(1);
+        batches.rotate_left(first);
+        let threads = batches.len().min(QUESTIONS_AT_ONCE);
+        let fetch_share = |thread| {
+            let mut share = batches.iter().skip(thread).step_by(threads);
+            share.try_for_each(|mirrors| self.fetch_excerpts(mirrors, ranges))
+        };
+        std::thread::scope(|scope| {
+            let fetching: Vec<_> =
+                (0..threads).map(|thread| scope.spawn(move || fetch_share(thread))).collect();
+            fetching.into_iter().try_for_each(|thread| thread.join().expect("it does not panic"))
+        })
+    }
+
+    fn fetch_excerpts(&self, mirrors: &[Arc<Mirror>], ranges: &[KeyRange]) -> Result<(), Refusal> {
+        let runs = mirrors.iter().map(|mirror| mirror.run.clone()).collect();
+        let excerpts: Vec<Excerpt> =
+            self.address.ask(mirrors[0].run.holder, Question::Excerpts(runs, ranges.into()))?;
+        for (mirror, Excerpt { pieces, data }) in mirrors.iter().zip(excerpts) {
+            lock(&mirror.held).data = data;
+            let kept = pieces.iter().try_for_each(|(offset, bytes)| mirror.keep(*offset, bytes));
+            kept.map_err(failed("write to", self.address.folder.as_ref()))?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+struct Mirror {
+    run: RunFile,
+    spool: Arc<Spool>,
+    held: Mutex<Held>,
+}
+
+#[derive(Debug, Default)]
+struct Held {
+    /// By its offset in the run, each piece's end there, and its offset in the spool.
+    pieces: BTreeMap<u64, (u64, u64)>,
+    data: Vec<Range<u64>>,
+}
+
+impl Mirror {
+    fn keep(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let end = offset + bytes.len() as u64;
+        let at = self.spool.size.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.spool.file.write_all_at(bytes, at)?;
+        let pieces = &mut lock(&self.held).pieces;
+        // A look-up finds the piece that starts last, so none may hide within another.
+        pieces.extract_if(offset..end, |_, (other_end, _)| *other_end <= end).for_each(drop);
+        pieces.entry(offset).or_insert((end, at));
+        Ok(())
+    }
+
+    /// Where in the spool the bytes from `offset` on are, or else what to fetch.
+    fn find(&self, offset: u64, length: u64) -> Result<Range<u64>, Range<u64>> {
+        let held = lock(&self.held);
+        let streak = match held.pieces.range(..=offset).next_back() {
+            Some((start, &(end, at))) if offset < end => {
+                return Ok(at + offset - start..at + end.min(offset + length) - start);
+            }
+            Some((start, &(end, _))) if offset == end => end - start,
+            _ => 0,
+        };
+        // Reading on from a piece fetches ever more at a time, up to the end of the task's data.
+        let data_end = held.data.iter().find(|data| data.contains(&offset)).map(|data| data.end);
+        let ahead = (4 * streak).min(data_end.map_or(u64::MAX, |end| end - offset));
+        Err(offset..offset + length.max(ahead).clamp(LEAST_FETCHED, CHUNK))
+    }
+}
+
+impl RunSource for Mirror {
+    fn read_exact_at(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
+        while !buffer.is_empty() {
+            match self.find(offset, buffer.len() as u64) {
+                Ok(Range { start, end }) => {
+                    let (now, rest) = buffer.split_at_mut((end - start) as usize);
+                    FileExt::read_exact_at(&self.spool.file, now, start)?;
+                    (buffer, offset) = (rest, offset + end - start);
+                }
+                Err(wanted) => {
+                    let question = Question::Read(self.run.path().into(), wanted);
+                    let bytes: BString =
+                        self.spool.address.ask(self.run.holder, question).map_err(io::Error::other)?;
+                    if bytes.is_empty() {
+                        return Err(io::ErrorKind::UnexpectedEof.into());
+                    }
+                    self.keep(offset, &bytes)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

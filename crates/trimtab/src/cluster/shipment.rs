@@ -1,0 +1,208 @@
+//! What a job needs on a node besides this program: files to bring, and files that must be there.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use trimtab_shuffle::stable_hash;
+
+use super::exchange::Asks;
+use super::files::{download, failed};
+use super::wire::{Refusal, refusal};
+use crate::program::words::{paths_in, variables_in};
+use crate::{Error, Result};
+
+/// Every node gets a copy, so more than this belongs on shared storage.
+const MOST_BYTES: u64 = 1 << 30;
+const MOST_FILES: usize = 100_000;
+/// A command's words are only likely to be files that it needs.
+const LARGEST_NAMED: u64 = 256 << 20;
+/// Each node has its own.
+const SYSTEM_FOLDERS: [&str; 11] =
+    ["/bin", "/dev", "/etc", "/lib", "/lib64", "/nix", "/opt", "/proc", "/sbin", "/sys", "/usr"];
+const SYSTEM_VARIABLES: [&str; 7] = ["HOME", "HOSTNAME", "PATH", "PWD", "SHELL", "TMPDIR", "USER"];
+const LEFT_BEHIND: [&str; 2] = [".git", "__pycache__"];
+
+/// As the coordinator knows it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Needs {
+    /// Files and folders.
+    pub shipped: Vec<PathBuf>,
+    /// Those of its child programs.
+    pub commands: Vec<String>,
+    pub inputs: Vec<Witness>,
+    /// The staging folder, and the output that it is for.
+    pub output: Option<(OsString, OsString)>,
+}
+
+/// Tells a shared file from another of the same path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Witness {
+    path: OsString,
+    size: u64,
+    modified: i64,
+}
+
+impl Witness {
+    pub fn of(path: &Path) -> std::io::Result<Witness> {
+        let found = fs::File::open(path)?.metadata()?;
+        Ok(Witness { path: path.into(), size: found.len(), modified: found.mtime() })
+    }
+
+    fn check(&self) -> std::result::Result<(), String> {
+        let seen = Witness::of(self.path.as_ref()).map_err(|error| error.to_string())?;
+        (seen == *self).then_some(()).ok_or("its file of that name has another size or time".into())
+    }
+}
+
+/// As it travels.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shipment {
+    directory: OsString,
+    /// Each file's content hash, and whether it may be run.
+    files: BTreeMap<OsString, (u64, bool)>,
+    variables: Vec<(String, OsString)>,
+    inputs: Vec<Witness>,
+    output: Option<(OsString, OsString)>,
+}
+
+/// Where a job runs on a node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Home {
+    /// What the paths of shipped files are below. `None` if the node sees the very same files.
+    pub root: Option<OsString>,
+    pub directory: OsString,
+    /// Those that its commands name.
+    pub variables: Vec<(String, OsString)>,
+}
+
+/// Where an absolute path is below `root`. `..` never leads out of it.
+pub(super) fn below(root: &Path, path: &Path) -> PathBuf {
+    let mut inner = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => inner.push(name),
+            Component::ParentDir => drop(inner.pop()),
+            _ => {}
+        }
+    }
+    root.join(inner)
+}
+
+fn content_of(path: &Path) -> std::io::Result<(u64, bool)> {
+    Ok((stable_hash(&fs::read(path)?), fs::metadata(path)?.mode() & 0o100 != 0))
+}
+
+/// The files that a command names and, beside a Python script, the modules that it may import.
+fn named_in(command: &str, directory: &Path) -> Vec<PathBuf> {
+    let mut named = Vec::new();
+    for word in paths_in(command).map(|span| Path::new(&command[span])) {
+        let path = directory.join(word);
+        let is_system = |path: &Path| SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        // Such as a virtual environment's interpreter, which works only where it is.
+        let is_installed = path.is_symlink() && path.with_file_name("activate").exists();
+        let is_small = path.metadata().is_ok_and(|one| one.is_file() && one.len() <= LARGEST_NAMED);
+        if !is_small || is_installed || (is_system(word) && !word.starts_with(directory)) {
+            continue;
+        }
+        let is_python = |path: &Path| path.extension().is_some_and(|ending| ending == "py");
+        if let Some(folder) = path.parent().filter(|_| is_python(&path)) {
+            let beside = fs::read_dir(folder).into_iter().flatten().flatten().map(|one| one.path());
+            named.extend(beside.filter(|one| {
+                (is_python(one) && one.is_file()) || one.join("__init__.py").exists()
+            }));
+        }
+        named.push(path);
+    }
+    named
+}
+
+impl Shipment {
+    pub fn pack(Needs { shipped, commands, inputs, output }: Needs) -> Result<Shipment> {
+        let directory = std::env::current_dir()
+            .map_err(|cause| Error::System("find the working directory", cause))?;
+        let named = commands.iter().flat_map(|command| named_in(command, &directory));
+        let (mut files, mut bytes) = (BTreeMap::new(), 0);
+        for top in shipped.iter().map(|path| directory.join(path)).chain(named) {
+            let unreadable = trimtab_io::Error::on::<std::io::Error>("ship", &top);
+            let walk = walkdir::WalkDir::new(&top).follow_links(true).into_iter();
+            for entry in walk.filter_entry(|one| !LEFT_BEHIND.iter().any(|it| one.file_name() == *it)) {
+                let entry = entry.map_err(|error| unreadable(error.into()))?;
+                if !entry.file_type().is_file() || files.contains_key(entry.path().as_os_str()) {
+                    continue;
+                }
+                bytes += entry.metadata().map_or(0, |found| found.len());
+                if bytes > MOST_BYTES || files.len() >= MOST_FILES {
+                    return Err(Error::Usage(format!(
+                        "with {}, the files to ship are over 1 GiB or {MOST_FILES} in number; put \
+                         data on storage that the nodes can read",
+                        top.display()
+                    )));
+                }
+                let content = content_of(entry.path()).map_err(&unreadable)?;
+                files.insert(entry.into_path().into_os_string(), content);
+            }
+        }
+        let names = commands.iter().flat_map(|command| variables_in(command));
+        let variables = names
+            .filter(|name| !SYSTEM_VARIABLES.contains(name))
+            .filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
+            .collect();
+        Ok(Shipment { directory: directory.into(), files, variables, inputs, output })
+    }
+
+    pub fn has(&self, path: &OsString) -> bool {
+        self.files.contains_key(path)
+    }
+
+    /// Fails unless this node sees the job's input and output as the coordinator does.
+    pub fn check_paths(&self, node: &str) -> std::result::Result<(), Refusal> {
+        let unseen = |what: String, why: String| {
+            refusal(format!(
+                "the node {node} cannot {what}: {why}; on a cluster, use a file system that every \
+                 node mounts at the same path, or a store such as s3://"
+            ))
+        };
+        for input in &self.inputs {
+            let what = || format!("see the input {}", input.path.display());
+            input.check().map_err(|why| unseen(what(), why))?;
+        }
+        if let Some((staging, output)) = &self.output {
+            let what = format!("write the output {}", output.display());
+            tempfile::tempfile_in(staging).map_err(|why| unseen(what, why.kind().to_string()))?;
+        }
+        Ok(())
+    }
+
+    /// Fetches the files into a folder within `folder`, unless they are in place or were fetched before.
+    pub fn install(self, folder: &Path, line: &impl Asks) -> std::result::Result<Home, Refusal> {
+        let Shipment { directory, files, variables, .. } = self;
+        let is_here = |(path, content): (&OsString, _)| {
+            content_of(path.as_ref()).is_ok_and(|found| &found == content)
+        };
+        if fs::read_dir(&directory).is_ok() && files.iter().all(is_here) {
+            return Ok(Home { root: None, directory, variables });
+        }
+        let hash = stable_hash(&postcard::to_stdvec(&files).map_err(refusal)?);
+        let (root, partial) = (folder.join(format!("code-{hash:016x}")), folder.join("code-partial"));
+        let unwritable = failed("write", &root);
+        if !root.exists() {
+            let _ = fs::remove_dir_all(&partial);
+            fs::create_dir(&partial).map_err(&unwritable)?;
+            for (path, (_, may_run)) in &files {
+                let copy = below(&partial, path.as_ref());
+                download(line, path.as_ref(), &copy)?;
+                let mode = fs::Permissions::from_mode(if *may_run { 0o700 } else { 0o600 });
+                fs::set_permissions(copy, mode).map_err(&unwritable)?;
+            }
+            fs::rename(partial, &root).map_err(&unwritable)?;
+        }
+        let directory = below(&root, directory.as_ref());
+        fs::create_dir_all(&directory).map_err(&unwritable)?;
+        drop(unwritable);
+        Ok(Home { root: Some(root.into()), directory: directory.into(), variables })
+    }
+}
