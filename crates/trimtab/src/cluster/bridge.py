@@ -29,7 +29,7 @@ from pathlib import Path
 from typing import Any
 
 #: A frame starts with a peer and a length.
-HEADER = struct.Struct("<IQ")
+HEADER, HEADER_SIZE = "<IQ", 12
 COORDINATOR, BRIDGE = 0, 2**32 - 1
 #: How many programs a node keeps for later runs.
 KEPT_PROGRAMS = 4
@@ -109,10 +109,10 @@ class Relay:
             os.write(2, line)
 
     def read(self) -> tuple[int, bytes] | None:
-        header = self.stream.read(HEADER.size)
-        if len(header) < HEADER.size:
+        header = self.stream.read(HEADER_SIZE)
+        if len(header) < HEADER_SIZE:
             return None
-        peer, length = HEADER.unpack(header)
+        peer, length = struct.unpack(HEADER, header)
         packet = self.stream.read(length)
         return (peer, packet) if len(packet) == length else None
 
@@ -139,7 +139,7 @@ class Relay:
     def deliver(self, frames: Frames) -> None:
         with self.writing:
             for peer, packet in frames:
-                self.socket.sendall(HEADER.pack(peer, len(packet)))
+                self.socket.sendall(struct.pack(HEADER, peer, len(packet)))
                 self.socket.sendall(packet)
 
     def collect(self) -> Frames | None:
@@ -334,13 +334,14 @@ class Bridge:
                             self.lose(peer)
             finally:
                 sending.cancel()
-        except Refused as refusal:
-            self.refusal = f"the node {member.name} {refusal}"
+        except self.ray.exceptions.RayError:
+            pass
+        except Exception as error:
+            why = error if isinstance(error, Refused) else f"cannot be used: {error!r}"
+            self.refusal = f"the node {member.name} {why}"
             self.strikes[member.id] = [time.monotonic()] * STRIKES
             if self.met == self.call:
                 print(f"trimtab: warning: {self.refusal}", file=sys.stderr)
-        except self.ray.exceptions.RayError:
-            pass
         self.lose(member.number)
 
     async def start(self, member: Member) -> None:
@@ -397,12 +398,12 @@ class Bridge:
 
 
 def write(writer: asyncio.StreamWriter, peer: int, packet: bytes) -> None:
-    writer.write(HEADER.pack(peer, len(packet)) + packet)
+    writer.write(struct.pack(HEADER, peer, len(packet)) + packet)
 
 
 async def read(reader: asyncio.StreamReader) -> tuple[int, bytes] | None:
     try:
-        peer, length = HEADER.unpack(await reader.readexactly(HEADER.size))
+        peer, length = struct.unpack(HEADER, await reader.readexactly(HEADER_SIZE))
         return peer, await reader.readexactly(length)
     except (asyncio.IncompleteReadError, ConnectionError):
         return None

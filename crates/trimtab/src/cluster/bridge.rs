@@ -80,8 +80,10 @@ pub(super) fn spawn(
     let start = || {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new(&python);
+        // Not as an argument, which would fill a list of processes.
+        command.env("TRIMTAB_BRIDGE", include_str!("bridge.py")).stdin(OwnedFd::from(theirs));
+        command.args(["-c", "import os; exec(os.environ.pop('TRIMTAB_BRIDGE'))"]);
         // Standard output may be the job's.
-        command.args(["-c", include_str!("bridge.py")]).stdin(OwnedFd::from(theirs));
         io::Result::Ok((Process::spawn(command.stdout(io::stderr()))?, ours))
     };
     let (process, socket) = start().map_err(|cause| {
