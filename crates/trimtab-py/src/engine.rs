@@ -75,8 +75,7 @@ impl Engine {
         work: impl FnOnce(&trimtab::Engine) -> trimtab::Result<T>,
     ) -> Result<T, Failure> {
         let engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
-        let engine =
-            engine.as_ref().ok_or_else(|| Error::Usage("the session is closed".into()))?;
+        let engine = engine.as_ref().ok_or_else(|| Error::Usage("the session is closed".into()))?;
         Ok(work(engine)?)
     }
 }

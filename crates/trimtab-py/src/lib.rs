@@ -26,7 +26,10 @@ mod _native {
     #[pymodule_export]
     use crate::balancer::{Plan, check_balancer, sample};
     #[pymodule_export]
-    use crate::engine::{Engine, command_line, count, node_resources, send_home, serve, set_node_program, set_worker_command, shipped};
+    use crate::engine::{
+        Engine, command_line, count, node_resources, send_home, serve, set_node_program,
+        set_worker_command, shipped,
+    };
     #[pymodule_export]
     use crate::hbase::{Regions, columns_of_scan, read_scan};
     #[pymodule_export]

@@ -206,7 +206,8 @@ pub(crate) enum Destination {
 }
 
 /// It gets the last stage's files, and its attempts' notes one after another.
-pub(crate) type Arrange = dyn Fn(&[PathBuf], &[u8], &BuiltJob, Budget) -> Result<Vec<Part>> + Send + Sync;
+pub(crate) type Arrange =
+    dyn Fn(&[PathBuf], &[u8], &BuiltJob, Budget) -> Result<Vec<Part>> + Send + Sync;
 
 impl BuiltJob {
     /// Whether its parts must be on the disk before they are published.

@@ -93,7 +93,11 @@ pub(crate) fn run_agent() -> Result<()> {
 }
 
 impl Agent {
-    fn listen(self: &Arc<Self>, socket: UnixStream, events: &mpsc::Sender<Event>) -> io::Result<()> {
+    fn listen(
+        self: &Arc<Self>,
+        socket: UnixStream,
+        events: &mpsc::Sender<Event>,
+    ) -> io::Result<()> {
         let mut socket = BufReader::new(socket);
         loop {
             let (from, bytes) = read_frame(&mut socket)?;
@@ -127,7 +131,9 @@ impl Agent {
 
     fn answer(&self, question: Question) -> Answer {
         match question {
-            Question::Read(path, bytes) => serve_read(&confine(&self.folder, path.as_ref())?, bytes),
+            Question::Read(path, bytes) => {
+                serve_read(&confine(&self.folder, path.as_ref())?, bytes)
+            }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.folder, runs, &ranges),
             Question::Enter(job) => encode(&self.enter(job)?),
             Question::Residency(options) => {

@@ -52,7 +52,9 @@ pub(super) fn serve_write(
         .join(wanted.file_name().unwrap_or_default());
     let written = match bytes {
         None => fs::create_dir(&path),
-        Some(bytes) if offset == 0 => File::create_new(&path).and_then(|mut to| to.write_all(&bytes)),
+        Some(bytes) if offset == 0 => {
+            File::create_new(&path).and_then(|mut to| to.write_all(&bytes))
+        }
         Some(bytes) => File::options()
             .write(true)
             .open(confine(root, &path)?)
@@ -91,7 +93,8 @@ pub(super) fn upload(
     };
     for entry in entries {
         let entry = entry.map_err(&unreadable)?;
-        let (name, found) = (within.join(entry.file_name()), entry.metadata().map_err(&unreadable)?);
+        let (name, found) =
+            (within.join(entry.file_name()), entry.metadata().map_err(&unreadable)?);
         let write = |offset, bytes| {
             let (folder, name) = (folder.into(), name.clone().into());
             line.ask::<()>(COORDINATOR, Question::Write { folder, name, offset, bytes })

@@ -88,7 +88,9 @@ impl Head {
         let mut socket = BufReader::new(&self.socket);
         while let Ok((from, bytes)) = read_frame(&mut socket) {
             if from == BRIDGE {
-                serde_json::from_slice(&bytes).into_iter().for_each(|it| self.on_news(it, membership));
+                serde_json::from_slice(&bytes)
+                    .into_iter()
+                    .for_each(|it| self.on_news(it, membership));
                 self.changed.notify_all();
             } else if let Ok(packet) = postcard::from_bytes(&bytes) {
                 self.on_packet(from, packet, notify);
@@ -108,7 +110,9 @@ impl Head {
 
     fn on_news(&self, news: News, membership: &Membership) {
         let mut state = self.state();
-        let leave = |gone: Option<Member>| gone.filter(|it| it.slots > 0).map(|it| membership.lose(&it.name));
+        let leave = |gone: Option<Member>| {
+            gone.filter(|it| it.slots > 0).map(|it| membership.lose(&it.name))
+        };
         match news {
             News::Granted(member) => {
                 leave(state.members.insert(member.number, member.clone()));
@@ -122,7 +126,10 @@ impl Head {
             News::Lost(peer) => {
                 leave(state.members.remove(&peer));
                 self.exchange.on_lost(peer);
-                state.members.keys().for_each(|&other| self.exchange.send(other, &Packet::Lost(peer)));
+                state
+                    .members
+                    .keys()
+                    .for_each(|&other| self.exchange.send(other, &Packet::Lost(peer)));
             }
             News::Ready(call) => state.calls.1 = call,
             News::Failed(why) => state.failure = Some(why),
@@ -159,7 +166,8 @@ impl Head {
         match question {
             Question::Read(path, bytes) => {
                 let is_shipped = self.state().shipments.values().any(|one| one.has(&path));
-                let path = if is_shipped { path.into() } else { confine(&self.private, path.as_ref())? };
+                let path =
+                    if is_shipped { path.into() } else { confine(&self.private, path.as_ref())? };
                 serve_read(&path, bytes)
             }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.private, runs, &ranges),
@@ -180,7 +188,12 @@ impl Head {
     }
 
     /// Calls for CPUs, unless another job has them. `shipped` go with the job's own files.
-    pub fn lease(self: &Arc<Self>, job: JobId, status: Arc<Status>, shipped: Vec<PathBuf>) -> Lease {
+    pub fn lease(
+        self: &Arc<Self>,
+        job: JobId,
+        status: Arc<Status>,
+        shipped: Vec<PathBuf>,
+    ) -> Lease {
         let mut state = self.state();
         state.leases += 1;
         if state.leases == 1 {

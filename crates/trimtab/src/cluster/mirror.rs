@@ -198,8 +198,11 @@ impl RunSource for Mirror {
                 }
                 Err(wanted) => {
                     let question = Question::Read(self.run.path().into(), wanted);
-                    let bytes: BString =
-                        self.spool.address.ask(self.run.holder, question).map_err(io::Error::other)?;
+                    let bytes: BString = self
+                        .spool
+                        .address
+                        .ask(self.run.holder, question)
+                        .map_err(io::Error::other)?;
                     if bytes.is_empty() {
                         return Err(io::ErrorKind::UnexpectedEof.into());
                     }

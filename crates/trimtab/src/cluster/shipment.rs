@@ -24,6 +24,7 @@ const LARGEST_NAMED: u64 = 256 << 20;
 const SYSTEM_FOLDERS: [&str; 11] =
     ["/bin", "/dev", "/etc", "/lib", "/lib64", "/nix", "/opt", "/proc", "/sbin", "/sys", "/usr"];
 const SYSTEM_VARIABLES: [&str; 7] = ["HOME", "HOSTNAME", "PATH", "PWD", "SHELL", "TMPDIR", "USER"];
+const SEARCH_PATHS: [&str; 2] = ["PATH", "PYTHONPATH"];
 const LEFT_BEHIND: [&str; 2] = [".git", "__pycache__"];
 
 /// As the coordinator knows it.
@@ -65,6 +66,8 @@ pub(super) struct Shipment {
     /// Each file's content hash, and whether it may be run.
     files: BTreeMap<OsString, (u64, bool)>,
     variables: Vec<(String, OsString)>,
+    /// The shipped folders that each of [`SEARCH_PATHS`] has.
+    searched: [Vec<OsString>; 2],
     inputs: Vec<Witness>,
     output: Option<(OsString, OsString)>,
 }
@@ -129,7 +132,9 @@ impl Shipment {
         for top in shipped.iter().map(|path| directory.join(path)).chain(named) {
             let unreadable = trimtab_io::Error::on::<std::io::Error>("ship", &top);
             let walk = walkdir::WalkDir::new(&top).follow_links(true).into_iter();
-            for entry in walk.filter_entry(|one| !LEFT_BEHIND.iter().any(|it| one.file_name() == *it)) {
+            for entry in
+                walk.filter_entry(|one| !LEFT_BEHIND.iter().any(|it| one.file_name() == *it))
+            {
                 let entry = entry.map_err(|error| unreadable(error.into()))?;
                 if !entry.file_type().is_file() || files.contains_key(entry.path().as_os_str()) {
                     continue;
@@ -151,7 +156,14 @@ impl Shipment {
             .filter(|name| !SYSTEM_VARIABLES.contains(name))
             .filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
             .collect();
-        Ok(Shipment { directory: directory.into(), files, variables, inputs, output })
+        let searched = SEARCH_PATHS.map(|name| {
+            let folders = std::env::var_os(name).unwrap_or_default();
+            let folders = std::env::split_paths(&folders).map(|folder| directory.join(folder));
+            let is_shipped =
+                |it: &PathBuf| shipped.iter().any(|top| it.starts_with(directory.join(top)));
+            folders.filter(is_shipped).map(PathBuf::into_os_string).collect()
+        });
+        Ok(Shipment { directory: directory.into(), files, variables, searched, inputs, output })
     }
 
     pub fn has(&self, path: &OsString) -> bool {
@@ -177,22 +189,43 @@ impl Shipment {
         Ok(())
     }
 
-    /// Fetches the files into a folder within `folder`, unless they are in place or were fetched before.
+    /// Makes the job's files and variables ready, with any copies in a folder within `folder`.
     pub fn install(self, folder: &Path, line: &impl Asks) -> std::result::Result<Home, Refusal> {
-        let Shipment { directory, files, variables, .. } = self;
+        let root = self.fetch(folder, line)?;
+        let here = |path: &OsString| below(root.as_deref().unwrap_or("/".as_ref()), path.as_ref());
+        let (directory, mut variables) = (here(&self.directory), self.variables);
+        fs::create_dir_all(&directory).map_err(failed("create", &directory))?;
+        for (name, folders) in SEARCH_PATHS.into_iter().zip(self.searched) {
+            let own = std::env::var_os(name).unwrap_or_default();
+            let own = std::env::split_paths(&own).filter(|it| !it.as_os_str().is_empty());
+            let joined = std::env::join_paths(folders.iter().map(here).chain(own));
+            variables
+                .extend(joined.ok().filter(|_| !folders.is_empty()).map(|it| (name.into(), it)));
+        }
+        Ok(Home { root: root.map(Into::into), directory: directory.into(), variables })
+    }
+
+    /// `None` if the very same files are in place.
+    fn fetch(
+        &self,
+        folder: &Path,
+        line: &impl Asks,
+    ) -> std::result::Result<Option<PathBuf>, Refusal> {
+        let Shipment { directory, files, .. } = self;
         let is_here = |(path, content): (&OsString, _)| {
             content_of(path.as_ref()).is_ok_and(|found| &found == content)
         };
-        if fs::read_dir(&directory).is_ok() && files.iter().all(is_here) {
-            return Ok(Home { root: None, directory, variables });
+        if fs::read_dir(directory).is_ok() && files.iter().all(is_here) {
+            return Ok(None);
         }
-        let hash = stable_hash(&postcard::to_stdvec(&files).map_err(refusal)?);
-        let (root, partial) = (folder.join(format!("code-{hash:016x}")), folder.join("code-partial"));
+        let hash = stable_hash(&postcard::to_stdvec(files).map_err(refusal)?);
+        let (root, partial) =
+            (folder.join(format!("code-{hash:016x}")), folder.join("code-partial"));
         let unwritable = failed("write", &root);
         if !root.exists() {
             let _ = fs::remove_dir_all(&partial);
             fs::create_dir(&partial).map_err(&unwritable)?;
-            for (path, (_, may_run)) in &files {
+            for (path, (_, may_run)) in files {
                 let copy = below(&partial, path.as_ref());
                 download(line, path.as_ref(), &copy)?;
                 let mode = fs::Permissions::from_mode(if *may_run { 0o700 } else { 0o600 });
@@ -200,9 +233,6 @@ impl Shipment {
             }
             fs::rename(partial, &root).map_err(&unwritable)?;
         }
-        let directory = below(&root, directory.as_ref());
-        fs::create_dir_all(&directory).map_err(&unwritable)?;
-        drop(unwritable);
-        Ok(Home { root: Some(root.into()), directory: directory.into(), variables })
+        Ok(Some(root.clone()))
     }
 }

@@ -160,7 +160,10 @@ impl Site {
                     MapOutput::Files(runs) => Arc::make_mut(runs),
                     MapOutput::Kept(_) => unreachable!("workers keep no output in memory"),
                 });
-                spool.mirror(runs.filter(|run| run.holder != self.address.number).collect(), ranges)?;
+                spool.mirror(
+                    runs.filter(|run| run.holder != self.address.number).collect(),
+                    ranges,
+                )?;
             }
         }
         Ok(())

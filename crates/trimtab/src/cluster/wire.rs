@@ -82,7 +82,12 @@ pub(super) enum Question {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
     /// `share` is the part of the node's CPUs that its slots are.
-    Join { node: NodeId, name: String, slots: usize, share: f64 },
+    Join {
+        node: NodeId,
+        name: String,
+        slots: usize,
+        share: f64,
+    },
     /// Retires the workers. New ones get these variables.
     Environment(Vec<(OsString, OsString)>),
     /// The job of each `Start` from here on.

@@ -13,11 +13,11 @@ use trimtab_io::{
 };
 use trimtab_shuffle::Budget;
 
-use super::{Nodes, Submission};
 use super::coordinator::Message;
 use super::locality::Homes;
 use super::stages::Prepared;
 use super::tasks::cut_files;
+use super::{Nodes, Submission};
 use crate::cluster::{Lease, Needs, Witness};
 use crate::job::BuiltJob;
 use crate::plan::{Destination, Stage, StageInput};
@@ -63,7 +63,9 @@ impl Driver {
         let (staged, mut summary) = self.run_stages(&inputs, &nodes, staging.path(), started)?;
         plan.stages[0].classic.iter().for_each(|job| job.review(&mut summary));
         let parts = match &plan.destination {
-            Destination::Arranged(_, arrange) => arrange(&staged, &summary.notes, &self.job, self.budget)?,
+            Destination::Arranged(_, arrange) => {
+                arrange(&staged, &summary.notes, &self.job, self.budget)?
+            }
             _ => staged.into_iter().map(|file| Part::plain(file, options.compress)).collect(),
         };
         if self.submission.status.cancelled.load(Ordering::Relaxed) {
@@ -81,7 +83,10 @@ impl Driver {
                     let _ = std::fs::remove_dir_all(folder);
                     summary.warnings.push(error.to_string());
                 }
-                self.submission.status.is_uploading.store(trimtab_io::is_url(path), Ordering::Relaxed);
+                self.submission
+                    .status
+                    .is_uploading
+                    .store(trimtab_io::is_url(path), Ordering::Relaxed);
                 output.publish(&parts, self.job.must_sync(), &self.submission.status.cancelled)?;
                 summary.output = Some(path.clone());
             }

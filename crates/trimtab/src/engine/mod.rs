@@ -103,7 +103,8 @@ impl Engine {
         let nodes = Nodes::new(options)?;
         let (budget, scratch) = (nodes.budget, Scratch::create(&options.scratch())?);
         let (messages, inbox) = mpsc::channel();
-        let (nodes, notices) = (Arc::new(Membership::new(nodes, messages.clone())), messages.clone());
+        let (nodes, notices) =
+            (Arc::new(Membership::new(nodes, messages.clone())), messages.clone());
         let notify: Notify = Arc::new(move |notice| drop(notices.send(Message::Notice(notice))));
         let connect = |address: String| {
             Head::connect(&address, options, scratch.path(), (nodes.clone(), notify.clone()))

@@ -41,7 +41,8 @@ impl Nodes {
             )));
         }
         let budget = budget_of(memory, slots)?;
-        let mut nodes = Nodes { live: Vec::new(), ids: HashMap::new(), memory: Some(memory), budget };
+        let mut nodes =
+            Nodes { live: Vec::new(), ids: HashMap::new(), memory: Some(memory), budget };
         for (place, name) in names.iter().enumerate() {
             nodes.add(name, slots / names.len() + usize::from(place < slots % names.len()))?;
         }

@@ -58,7 +58,14 @@ pub(super) struct RunningJob {
 impl RunningJob {
     pub fn new(job: Prepared, slots: usize) -> RunningJob {
         let stages = job.built.plan.stages.iter().map(|_| Stage::default()).collect();
-        RunningJob { job, stages, slots, workers: slots, last_failure: None, nodes: BTreeMap::new() }
+        RunningJob {
+            job,
+            stages,
+            slots,
+            workers: slots,
+            last_failure: None,
+            nodes: BTreeMap::new(),
+        }
     }
 
     pub fn set_slots(&mut self, slots: usize) {
@@ -232,7 +239,8 @@ impl RunningJob {
         self.set_progress(id, tally.units);
         self.note_end(attempt, id, true);
         let node = self.node(node);
-        (node.tasks, node.received_bytes) = (node.tasks + 1, node.received_bytes + tally.bytes_received);
+        (node.tasks, node.received_bytes) =
+            (node.tasks + 1, node.received_bytes + tally.bytes_received);
         let stage = &mut self.stages[id.stage.0];
         stage.forget_outputs();
         let task = &mut stage.tasks[id.index];

@@ -37,7 +37,8 @@ pub(super) fn run(
         // Persisted runs never change, and may be on another machine.
         let is_new = |run: &&Run| !matches!(run, Run::File(it) if !it.path().starts_with(&folder));
         // A run that cannot be read fails whoever reads it.
-        digest = settings.wants_digest.then(|| Digest::of(runs.iter().filter(is_new)).ok()).flatten();
+        digest =
+            settings.wants_digest.then(|| Digest::of(runs.iter().filter(is_new)).ok()).flatten();
         keep(runs)
     });
     report.map_or_else(End::Failed, |success| End::Shuffled(success.into(), digest))

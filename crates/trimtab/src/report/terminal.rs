@@ -58,7 +58,9 @@ impl fmt::Display for Report {
         }
         if let Some(nodes) = self.describe_nodes() {
             writeln!(out, "\n{nodes}")?;
-            self.nodes.iter().try_for_each(|node| writeln!(out, "  {}: {node}", inert(&node.name)))?;
+            self.nodes
+                .iter()
+                .try_for_each(|node| writeln!(out, "  {}: {node}", inert(&node.name)))?;
         }
         if !self.reads.is_empty() {
             writeln!(out, "\nRemote input: {}", self.total_reads())?;

@@ -12,8 +12,8 @@ use super::partition::find;
 use super::scalar::Scalars;
 use super::{KeyColumn, MOST_PARTITIONS, chunk, key};
 use crate::attempt::Attempt;
-use crate::dataset::{append_value, take_value};
 use crate::dataset::Sink;
+use crate::dataset::{append_value, take_value};
 use crate::error::excerpt;
 use crate::plan::{Destination, Ranging, ShuffleInput};
 use crate::rows::arrow_array::ArrayRef;
@@ -260,7 +260,12 @@ fn write_partition(
 }
 
 /// `files` are those of the partitions' tasks, side by side in the staging folder.
-fn arrange(files: &[PathBuf], mut notes: &[u8], key: Vec<KeyColumn>, sync: bool) -> Result<Vec<Part>> {
+fn arrange(
+    files: &[PathBuf],
+    mut notes: &[u8],
+    key: Vec<KeyColumn>,
+    sync: bool,
+) -> Result<Vec<Part>> {
     let stored = files.iter().map(|_| take_value(&mut notes)).collect::<Result<_>>()?;
     let staging = files[0].parent().expect("it is in the staging folder");
     Manifest::new(key, stored).write(staging, sync)?;
