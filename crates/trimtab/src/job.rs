@@ -59,11 +59,11 @@ pub(crate) struct BuiltJob {
 
 thread_local! {
     /// Of the job that this thread is building. Its steps do not know their [`Job`].
-    static NEEDS: RefCell<Needs> = RefCell::default();
+    static NEEDS: RefCell<Option<Needs>> = RefCell::default();
 }
 
 pub(crate) fn note_command(command: &str) {
-    NEEDS.with_borrow_mut(|needs| needs.commands.push(command.into()));
+    NEEDS.with_borrow_mut(|needs| needs.as_mut().map(|it| it.commands.push(command.into())));
 }
 
 impl Jobs {
@@ -96,7 +96,7 @@ impl Jobs {
                     .placement,
             );
         }
-        NEEDS.take();
+        NEEDS.set(Some(Needs::default()));
         let mut plan = panics::catch(|| build(&job).map_err(Error::user))?;
         if job.is_sample {
             plan.destination.print_instead();
@@ -107,7 +107,13 @@ impl Jobs {
         }
         spec.side_data = job.side_data.into_inner();
         let counter_names = job.counter_names.into_inner();
-        Ok(BuiltJob { spec, plan, counter_names, caches: Caches::default(), needs: NEEDS.take() })
+        Ok(BuiltJob {
+            spec,
+            plan,
+            counter_names,
+            caches: Caches::default(),
+            needs: NEEDS.take().unwrap_or_default(),
+        })
     }
 }
 
@@ -169,7 +175,7 @@ impl Job {
     /// Has a file or folder copied to every node, if the job runs on a cluster. [`crate::shipped`]
     /// finds it there, and so does a relative path. Files that a command names need none of this.
     pub fn ship(&self, path: impl Into<PathBuf>) {
-        NEEDS.with_borrow_mut(|needs| needs.shipped.push(path.into()));
+        NEEDS.with_borrow_mut(|needs| needs.as_mut().map(|it| it.shipped.push(path.into())));
     }
 
     /// Bytes that the first build makes, and that every later one is sent. Use it for whatever the

@@ -253,6 +253,8 @@ class Bridge:
                     has_warned = True
                     print("trimtab: waiting for Ray to grant a CPU", file=sys.stderr)
                 is_whole = all(one.is_up for one in self.members.values())
+                # Ray keeps it in memory for as long as we refer to it.
+                self.program = None if is_whole else self.program
                 if has_joined and self.met != call and (is_whole or now > unjoined + STRAGGLE):
                     self.met = call
                     self.tell(ready=call)
