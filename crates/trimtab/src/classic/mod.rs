@@ -86,6 +86,6 @@ pub fn plan(job: impl MapReduce, reducers: Option<Reducers>, output: impl Into<P
         stages.push(stage(StageInput::Shuffle(vec![StageId(0)], input), Arc::new(reduce)));
     }
     let place = Destination::of_path(output.into());
-    let arrange = Box::new(|folders: &[PathBuf], job: &_, _| output::gather(folders, job));
+    let arrange = Box::new(|folders: &[PathBuf], _: &_, job: &_, _| output::gather(folders, job));
     Plan { stages, destination: Destination::Arranged(place.into(), arrange) }
 }
