@@ -222,6 +222,8 @@ def test_tables_and_files_can_be_one_input_or_be_joined(users):
         lines(url, "more", url, "--format", "text")
         == b"ann\t31\ncy\t4\ndee\tRome\nann\t31\ncy\t4\n"
     )
+    sampled = lines("more", url, "more", "more", "--format", "text", "--sample", "4")
+    assert sampled == b"dee\tRome\nann\t31\ncy\t4\ndee\tRome\n"
     ages = trimtab.read_hbase(url, types={"a:age": int})
     ages.write_table("ages", "row", 2)
     cities = trimtab.read_hbase(users, columns="a:city", stop="b").group_by("row", "a:city")
@@ -263,6 +265,15 @@ def test_a_plan_is_sampled_from_regions_and_a_cache_changes_nothing(long):
     assert sorted(planned.splitlines()) == LONG_LINES.splitlines()
     summary = finish(start("run", long, "--map", "cat", "--cache", "cache", "-o", "out"))[1]
     assert "read 36,000 lines (6 regions), wrote 36,000 records to out (6 parts)" in summary
+    assert "--cache keeps nothing" in summary
+
+
+@pytest.mark.parametrize("more", [[], ["--format", "text"]])
+def test_a_sample_is_the_first_records(cluster, long, more):
+    for count in [1, 6001]:
+        first = LONG_LINES.splitlines(keepends=True)[:count]
+        assert lines(long, "--sample", str(count), *more) == b"".join(first)
+    assert {key for key, _ in cluster.ask("reads")} == {b"", b"02000"}
 
 
 def visits(reads):
@@ -329,6 +340,12 @@ def test_a_reply_that_breaks_off_is_resumed_after_its_last_whole_row(cluster, lo
         resumed = re.search(r"HBase scans resumed: (\d+)", finish(job)[1])
     assert b"".join(map(Path.read_bytes, sorted(Path("out").glob("part-*")))) == LONG_LINES
     assert int(resumed[1]) > len(LONG_LINES) / 50_001
+
+
+def test_a_mapper_may_be_slower_than_the_gateway_is_patient(cluster, long):
+    url = f"hbase://{cluster.gateway('-readTimeout', '300')}/long"
+    job = start("run", url, "--map", "sleep 1; cat", "-o", "-", flags=["--workers", "6"])
+    assert finish(job)[0] == LONG_LINES
 
 
 def test_a_gateway_that_goes_away_fails_the_job(cluster, long):

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
-from urllib.parse import quote
 
 from . import _native, _types
 from ._dataset import Dataset
@@ -81,6 +80,8 @@ def _bytes(key: Key) -> bytes:
 
 
 def _spell(names: Names) -> str:
+    from urllib.parse import quote
+
     several = names if isinstance(names, Iterable) and not isinstance(names, Key) else [names]
     return ",".join(quote(_bytes(one), safe=":") for one in several)
 

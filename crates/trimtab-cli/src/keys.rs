@@ -98,7 +98,8 @@ impl FromStr for Key {
             column: column(pieces.next().unwrap_or_default())?,
             words: pieces.map(String::from).collect(),
         };
-        key.at(0, None).parse::<Columns>().map(|_| key)
+        let hint = |why| format!("{why}; put a name that has a colon in double quotes");
+        key.at(0, None).parse::<Columns>().map(|_| key).map_err(hint)
     }
 }
 

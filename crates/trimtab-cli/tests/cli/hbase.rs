@@ -24,6 +24,7 @@ fn a_wrong_url_or_flag_is_a_usage_error_that_names_it() {
         ("'hbase://localhost/t?binary=key'", "row, qualifier, value"),
         ("'hbase://localhost/t?binary=value' --types value:date", "int, float or bool"),
         ("hbase://localhost/t --key city", "there is no column \"city\""),
+        ("hbase://localhost/t --key a:city", "in double quotes"),
         ("hbase://localhost/t --names a,b", "2 names for the columns"),
         ("hbase://localhost/t --format csv", "only columns, types and names"),
         ("hbase://localhost/t in", "cannot be one input of rows"),

@@ -78,7 +78,7 @@ fn read_location(input: &mut Input) -> Answer<Location> {
 }
 
 /// Reads a `TResult`. Its key comes first, and is in `row` even after a failure.
-pub(super) fn read_row(input: &mut Input, row: &mut Row, most_bytes: usize) -> Answer<()> {
+pub(super) fn read_row(input: &mut Input, row: &mut Row, limits: Limits) -> Answer<()> {
     let mut bytes = 0;
     read_struct(input, |input, id, kind| match (id, kind) {
         (1, TType::String) => Ok(input.read_bytes().map(|key| row.key = key)?),
@@ -86,7 +86,8 @@ pub(super) fn read_row(input: &mut Input, row: &mut Row, most_bytes: usize) -> A
             let cell = read_cell(input)?;
             bytes += row.key.len() + cell.memory();
             row.cells.push(cell);
-            if bytes > most_bytes { Err(Fault::TooLarge) } else { Ok(()) }
+            (limits.growing)(bytes);
+            if bytes > limits.row_bytes { Err(Fault::TooLarge) } else { Ok(()) }
         }),
         // We never allow it, and going on after its key would lose the rest.
         (4, TType::Bool) if input.read_bool()? => Err(unexpected("a part of a row")),

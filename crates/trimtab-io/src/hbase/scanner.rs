@@ -47,7 +47,7 @@ pub struct Row {
 
 impl Row {
     /// About what it takes, once each cell has a copy of the key.
-    pub fn memory(&self) -> usize {
+    fn memory(&self) -> usize {
         size_of::<Row>() + self.cells.iter().map(|x| self.key.len() + x.memory()).sum::<usize>()
     }
 }
@@ -55,17 +55,19 @@ impl Row {
 /// What a [`Scanner`] may use.
 #[derive(Clone, Copy)]
 pub struct Limits<'a> {
-    /// The [`Row::memory`] of a page that it aims for.
+    /// The memory that a page should take.
     pub page_bytes: usize,
     /// A larger row is an error.
     pub row_bytes: usize,
+    /// Hears of the memory that a row is taking.
+    pub growing: &'a dyn Fn(usize),
     /// Asked while it waits.
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
 impl Default for Limits<'_> {
     fn default() -> Self {
-        Limits { page_bytes: 2 << 20, row_bytes: 1 << 30, is_cancelled: &|| false }
+        Limits { page_bytes: 2 << 20, row_bytes: 1 << 30, growing: &drop, is_cancelled: &|| false }
     }
 }
 
@@ -112,23 +114,21 @@ impl<'a> Scanner<'a> {
                 return Err(Fault::TooLarge);
             }
             let mut row = Row::default();
-            match read_row(input, &mut row, limits.row_bytes) {
-                // The error names the first row that is left.
-                Err(Fault::TooLarge) => rest.clip(&row.key, &[]),
-                Err(fault) => return Err(fault),
-                Ok(()) if row.key.is_empty() || !rest.holds(&row.key) => {
-                    return Err(unexpected("a row out of order"));
+            read_row(input, &mut row, *limits).inspect_err(|fault| {
+                // The error names the first key that is left.
+                if matches!(fault, Fault::TooLarge) {
+                    rest.clip(&row.key, &[]);
                 }
-                Ok(()) => {
-                    rest.start.clone_from(&row.key);
-                    rest.start.push(0);
-                    memory += row.memory();
-                    route.count(row.key.len() + row.cells.iter().map(Cell::bytes).sum::<usize>());
-                    page.push(row);
-                    return Ok(());
-                }
+            })?;
+            if row.key.is_empty() || !rest.holds(&row.key) {
+                return Err(unexpected("a row out of order"));
             }
-            Err(Fault::TooLarge)
+            rest.start.clone_from(&row.key);
+            rest.start.push(0);
+            memory += row.memory();
+            route.count(row.key.len() + row.cells.iter().map(Cell::bytes).sum::<usize>());
+            page.push(row);
+            Ok(())
         });
         if !is_abandoned {
             result?;

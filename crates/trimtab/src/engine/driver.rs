@@ -112,6 +112,9 @@ impl Driver {
         }
         summary.input_files = inputs.iter().flatten().count();
         summary.input_regions = inputs.iter().flatten().filter(|input| input.is_region()).count();
+        if options.remote.cache.is_some() && summary.input_regions > 0 {
+            summary.warnings.push("--cache keeps nothing that is read from HBase".into());
+        }
         summary.input_bytes = inputs.iter().flatten().filter_map(|input| input.size).sum();
         summary.parts = parts.len();
         summary.elapsed = started.elapsed();

@@ -6,7 +6,7 @@ use trimtab_io::Split;
 use trimtab_io::hbase::{Limits, Scanner};
 
 use super::batches::Decoder;
-use super::records::{count, place, write_lines};
+use super::records::{keep_first, place, write_lines};
 use super::{Row, Scan, is_table};
 use crate::attempt::Attempt;
 use crate::dataset::Sink;
@@ -16,7 +16,8 @@ use crate::{Error, Job, Result, panics, remote};
 /// Counts the requests that were made again, from after the last whole row.
 const RESUMED: &str = "HBase scans resumed";
 
-/// Gives each page of a region to `each`, whose errors may name one of its records.
+/// Gives each page of a region to `each`, whose errors may name one of its records. It stops
+/// when the attempt has all of a sample.
 fn for_each_page(
     attempt: &Attempt,
     split: &Split,
@@ -26,13 +27,16 @@ fn for_each_page(
     let limits = Limits {
         page_bytes: Limits::default().page_bytes.min(remote::ahead(workspace.budget) as usize / 2),
         row_bytes: workspace.budget.record_limit(),
+        growing: &|held| workspace.make_room_for(held),
         is_cancelled: &|| workspace.check_cancelled().is_err(),
     };
     let (layout, mut pages) = (scan.layout(), Scanner::new(scan.clone(), limits, split.route()));
-    for page in &mut pages {
-        let page = page?;
-        let records: usize = page.iter().map(|row| count(layout, row)).sum();
-        attempt.tally.borrow_mut().lines_read += records as u64;
+    let wanted = || attempt.records_wanted().saturating_sub(attempt.tally.borrow().lines_read);
+    while wanted() > 0
+        && let Some(mut page) = pages.next().transpose()?
+    {
+        let records = keep_first(wanted(), layout, &mut page);
+        attempt.tally.borrow_mut().lines_read += records;
         panics::catch(|| each(&scan, &page)).map_err(|error| match error {
             _ if page.len() == 1 || matches!(error, Error::InBlock(..)) => {
                 error.at(|record| place(&scan, layout, &page, record))
@@ -75,7 +79,7 @@ pub(crate) fn read_rows(job: &Job, inputs: &[PathBuf], options: &ReadOptions) ->
     let (schema, (upstream, _)) =
         (decoder.schema.clone(), job.read_text(inputs).blocks.into_parts());
     let batches = upstream.produce(move |attempt, sink: Sink<RecordBatch>| {
-        // A task is one region, so there is nowhere to cut it.
+        // A region has no size, so there is nowhere to cut it.
         attempt.open_splits(|_, _| None).0.iter().try_for_each(|split| {
             for_each_page(attempt, split, |scan, page| sink(&decoder.decode(scan, page)?))
         })

@@ -28,6 +28,20 @@ pub(super) fn count(layout: Layout, row: &Row) -> usize {
     if layout == Layout::Cells { row.cells.len() } else { 1 }
 }
 
+/// Drops all but the first `wanted` records of a page, and returns how many it has left.
+pub(super) fn keep_first(wanted: u64, layout: Layout, page: &mut Vec<Row>) -> u64 {
+    let mut left = wanted;
+    page.retain_mut(|row| {
+        let kept = left.min(count(layout, row) as u64);
+        if layout == Layout::Cells {
+            row.cells.truncate(kept as usize);
+        }
+        left -= kept;
+        kept > 0
+    });
+    wanted - left
+}
+
 /// Names the row that one of a page's records is from.
 pub(super) fn place(scan: &Scan, layout: Layout, page: &[Row], record: u64) -> String {
     let mut seen = 0;

@@ -143,6 +143,7 @@ fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
         #[cfg(feature = "formats")]
         if split.is_region() {
             crate::hbase::read_lines(attempt, split, sink)?;
+            wanted = attempt.records_wanted() - attempt.tally.borrow().lines_read;
             base += units(split);
             continue;
         }
