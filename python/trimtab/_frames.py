@@ -89,7 +89,7 @@ class FrameReducer:
         if folder is None:
             return self._reduce(key, values)
         if node := _native.node_resources():
-            folder, self.workers, self.memory = str(node[0]), node[1], node[2]
+            folder, self.workers, self.memory = node
         shown = repr(key)[:200]
         # It exists while the key is being reduced, so the next attempt finds it after a kill.
         name = f"reducing-{self.token}-{zlib.crc32(shown.encode(errors='replace')):x}"

@@ -170,8 +170,9 @@ pub fn send_home(folder: PathBuf, name: &str, content: &[u8]) -> Result<(), Fail
 }
 
 #[pyfunction]
-pub fn node_resources() -> Option<(PathBuf, usize, usize)> {
-    trimtab::node_resources()
+pub fn node_resources() -> Option<(OsString, usize, usize)> {
+    // Not a `Path`: an import hook calls this, and must import nothing.
+    trimtab::node_resources().map(|(folder, workers, memory)| (folder.into(), workers, memory))
 }
 
 /// Runs attempts on this thread until the coordinator goes away.

@@ -30,7 +30,7 @@ def test_a_rust_program_from_a_pipe_to_a_pipe(shell):
 def test_tables_and_malformed_rows(shell):
     shell.prints("{ echo k,v; tr '\\t' , < in; echo 1,2,3; } > in.csv")
     create = "trimtab table create in.csv -o table --key k --partitions 6 --overwrite"
-    same(shell, f"{create} --malformed bad $ON; cat bad table/_table.json")
+    same(shell, f"{create} --malformed bad $ON; cat bad; trimtab sort table -o - --key v:int")
 
 
 def test_programs_and_what_they_name_reach_nodes_that_cannot_see_them(shell):
