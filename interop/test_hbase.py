@@ -366,17 +366,19 @@ def test_a_job_that_waits_for_a_silent_gateway_can_be_interrupted(cluster, long)
     assert not Path("out").exists()
 
 
+def pages_read(cluster, region):
+    return sum(key == region for key, _ in cluster.ask("reads"))
+
+
 def scan_during(cluster, table, changes, flags=FLAGS):
     """Makes each change while both regions of a new table are being read, and checks the output."""
     url = cluster.create(table, LONG, [b"06000"])
     cluster.clump(table)
-    # So slow that no scan can end before the changes have. Small pages keep the requests short.
-    cluster.ask("throttle", 50_000)
-    flags = flags or ["--workers", "2", "--memory", "16M"]
-    job = start("run", url, "--map", "cat", "-o", "-", flags=flags)
+    # So slow that a region takes minutes, and always has a request under way.
+    cluster.ask("throttle", 10_000)
+    job = start("run", url, "--map", "cat", "-o", "-", flags=flags or ["--workers", "2"])
+    wait_for(lambda: all(pages_read(cluster, key) >= 2 for key in [b"", b"06000"]))
     for change in changes:
-        before = len(cluster.ask("reads"))
-        wait_for(lambda before=before: len(cluster.ask("reads")) >= before + 2)
         cluster.ask(*change)
     cluster.ask("throttle", 0)
     assert finish(job)[0] == LONG_LINES

@@ -18,7 +18,10 @@ import org.apache.hadoop.hbase.regionserver.InternalScanner;
 public class Throttle implements RegionCoprocessor, RegionObserver {
   private static final List<String> READS = new ArrayList<>();
   private static final Map<String, Long> BUSY_UNTIL = new HashMap<>();
-  private static long bytesPerSecond;
+  private static final long TICK_NANOS = 20_000_000;
+  private static volatile long bytesPerSecond;
+
+  private volatile boolean isClosing;
 
   static synchronized void reset(long rate) {
     bytesPerSecond = rate;
@@ -31,21 +34,26 @@ public class Throttle implements RegionCoprocessor, RegionObserver {
     return List.copyOf(READS);
   }
 
-  /** Returns the nanoseconds until the server has got through these bytes too. */
+  /** Returns the time at which the server will have got through these bytes too. */
   private static synchronized long book(String region, String server, long bytes) {
     READS.add(region + "@" + server);
-    if (bytesPerSecond == 0) {
-      return 0;
-    }
     long now = System.nanoTime();
+    if (bytesPerSecond == 0) {
+      return now;
+    }
     long start = Math.max(now, BUSY_UNTIL.getOrDefault(server, now));
     BUSY_UNTIL.put(server, start + bytes * 1_000_000_000L / bytesPerSecond);
-    return BUSY_UNTIL.get(server) - now;
+    return BUSY_UNTIL.get(server);
   }
 
   @Override
   public Optional<RegionObserver> getRegionObserver() {
     return Optional.of(this);
+  }
+
+  @Override
+  public void preClose(ObserverContext<RegionCoprocessorEnvironment> context, boolean isAborting) {
+    isClosing = true;
   }
 
   @Override
@@ -59,8 +67,12 @@ public class Throttle implements RegionCoprocessor, RegionObserver {
     RegionCoprocessorEnvironment place = context.getEnvironment();
     String region = HexFormat.of().formatHex(place.getRegionInfo().getStartKey());
     long bytes = rows.stream().mapToLong(Result::getTotalSizeOfCells).sum();
+    long end = book(region, place.getServerName().getAddress().toString(), bytes);
     try {
-      TimeUnit.NANOSECONDS.sleep(book(region, place.getServerName().getAddress().toString(), bytes));
+      // A region that moves must not wait for its slow reads.
+      while (!isClosing && bytesPerSecond > 0 && System.nanoTime() < end) {
+        TimeUnit.NANOSECONDS.sleep(Math.min(TICK_NANOS, end - System.nanoTime()));
+      }
     } catch (InterruptedException closing) {
       throw new InterruptedIOException("the region is closing");
     }

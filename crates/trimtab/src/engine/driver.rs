@@ -135,7 +135,8 @@ impl Driver {
     fn needs(&self, lease: &Lease, inputs: &mut [Vec<InputFile>], staging: &Path) -> Result<Needs> {
         let mut needs = self.job.needs.clone();
         let is_shared = |path: &Path| !trimtab_io::is_url(path) && !lease.is_private(path);
-        for input in inputs.iter_mut().flatten().filter(|input| is_shared(&input.path)) {
+        let files = inputs.iter_mut().flatten().filter(|input| !input.is_region());
+        for input in files.filter(|input| is_shared(&input.path)) {
             input.path = resolve(&input.path)?;
             let unreadable = trimtab_io::Error::on("read", input.name.as_ref());
             needs.inputs.push(Witness::of(&input.path).map_err(unreadable)?);
