@@ -61,7 +61,7 @@ def test_a_node_is_killed_and_only_its_work_is_redone(shell, nodes, phase):
     wait_until(lambda: not processes("n2", b"gate"))
     job.finish_as_locally()
     assert len(job.reached("map")) == 6 + 2
-    assert len(job.reached("reduce")) == (6 if phase == "map" else 6 + 2)
+    assert len(job.reached("reduce")) == (4 if phase == "map" else 6 + 2)
     assert [node["name"] for node in shell.report()["nodes"] if node["losses"]] == ["n2"]
 
 

@@ -87,9 +87,10 @@ class Relay:
             path = f"import sys; sys.path[0] = {str(self.root)!a}"
             command = [sys.executable, "-c", f"{path}; from {first['module']} import main; main()"]
         self.socket, theirs = socket.socketpair()
-        # In a session of its own, it outlives a killed actor for long enough to clear up.
+        # Ray kills a dying actor's children and process group, but the agent must clear up.
+        shielded = ["/bin/sh", "-c", '"$@"; exit', "sh", *command, first["flag"]]
         self.agent = subprocess.Popen(
-            [*command, first["flag"]], stdin=theirs, stderr=subprocess.PIPE, start_new_session=True
+            shielded, stdin=theirs, stderr=subprocess.PIPE, start_new_session=True
         )
         theirs.close()
         assert self.agent.stderr

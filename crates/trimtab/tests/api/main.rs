@@ -31,6 +31,8 @@ macro_rules! stories {
 }
 use stories;
 
+const NOT_ON_RAY: &[&str] = &[];
+
 fn jobs() -> Jobs {
     [
         balancing::jobs,
@@ -80,9 +82,16 @@ fn main() -> ExitCode {
         ("shapes", shapes::STORIES, both),
         ("sharing", sharing::STORIES, both),
     ];
+    // The variable sends every engine to that cluster, unless it names local nodes.
+    let is_on_ray = std::env::var_os("TRIMTAB_CLUSTER").is_some();
     let mut trials = Vec::new();
     for (topic, stories, executors) in topics {
         for &(name, story) in stories {
+            let executors = match is_on_ray {
+                true if NOT_ON_RAY.iter().any(|local| format!("{topic}::{name}").starts_with(local)) => &[],
+                true => &[("ray", ExecutorKind::Processes)],
+                false => executors,
+            };
             for &(on, executor) in executors {
                 trials.push(Trial::test(format!("{topic}::{name}::{on}"), move || {
                     story(executor);
