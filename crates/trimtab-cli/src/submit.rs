@@ -88,8 +88,9 @@ fn entry(release: &Release, folder: &Path, job: &OsStr, python: Option<&Path>) -
 
 /// Python code gets the interpreter that has trimtab, whatever its first line says.
 fn starter(file: &Path, python: Option<&Path>) -> Option<Command> {
+    let chosen = std::env::var_os("TRIMTAB_PYTHON").filter(|name| !name.is_empty());
     let interpreter = match file.extension().and_then(OsStr::to_str) {
-        Some("py") => python.unwrap_or("python3".as_ref()),
+        Some("py") => python.or(chosen.as_deref().map(Path::new)).unwrap_or("python3".as_ref()),
         _ if file.metadata().ok()?.mode() & 0o100 != 0 => return Some(Command::new(file)),
         Some("sh") => "bash".as_ref(),
         _ => return None,

@@ -122,6 +122,9 @@ fn a_unit_has_the_named_files_and_no_hidden_ones() {
         assert_says(&finished.stderr, &[says]);
     }
     assert_eq!(listed(&sandbox, ""), "a:1.0.0\n");
+    let nested = "export TRIMTAB_UNIT_STORE=code/store; trimtab unit deploy b:1 code
+        trimtab unit deploy b:2 code; trimtab submit b show";
+    assert_eq!(sandbox.prints(nested), "in/deep:f\nlink:f\nshow.sh:f\n");
 }
 
 #[test]

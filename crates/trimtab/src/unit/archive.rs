@@ -26,7 +26,12 @@ fn is_left_out(path: &Path) -> bool {
 }
 
 /// Each file's name in the unit, and its path.
-fn gather(paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, PathBuf>> {
+fn gather(paths: &[PathBuf], store: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    // Each version would otherwise hold all before it.
+    let store = identity(store);
+    let is_wanted =
+        |path: &Path| !is_left_out(path) && (store.is_none() || identity(path) != store);
     let mut files = BTreeMap::new();
     for path in paths {
         trimtab_io::refuse_url(path, "reading the files of a new unit")?;
@@ -38,7 +43,7 @@ fn gather(paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, PathBuf>> {
             None => trimtab_io::resolve(path)?.file_name().unwrap_or_default().into(),
         };
         let walk = WalkDir::new(path).follow_links(true).into_iter();
-        for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_left_out(entry.path())) {
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || is_wanted(entry.path())) {
             let entry = match entry {
                 // Editors leave dangling links such as `.#notes` behind.
                 Err(error) if error.depth() > 0 && error.path().is_some_and(is_left_out) => {
@@ -72,10 +77,10 @@ fn twice(name: &Path) -> Error {
 }
 
 /// Times and owners are left out, so that the same files give the same bytes.
-pub(super) fn pack(paths: &[PathBuf]) -> Result<Vec<u8>> {
+pub(super) fn pack(paths: &[PathBuf], store: &Path) -> Result<Vec<u8>> {
     let failed = |cause| Error::System("pack the unit", cause);
     let mut archive = tar::Builder::new(zstd::Encoder::new(Vec::new(), 0).map_err(failed)?);
-    for (name, path) in gather(paths)? {
+    for (name, path) in gather(paths, store)? {
         let mut append = || {
             // Read whole, since the header's size must hold even if the file is being written.
             let (bytes, mut header) = (fs::read(&path)?, tar::Header::new_gnu());

@@ -146,7 +146,7 @@ impl Store {
         if !force && self.0.get(&manifest_name(name, version))?.is_some() {
             return Err(exists());
         }
-        let packed = archive::pack(paths)?;
+        let packed = archive::pack(paths, self.place())?;
         let manifest = Manifest {
             format: FORMAT,
             id: format!("{:016x}", RandomState::new().hash_one(SystemTime::now())),
