@@ -73,8 +73,8 @@ pub fn main(arguments: Vec<OsString>, python: Option<&Path>) -> ExitCode {
         Cli { command: Command::Table(table), flags } => table.run(jobs, arguments, flags),
         Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
         Cli { command: Command::Unit(unit), flags } => console::exit_code(unit.run(flags.quiet)),
-        Cli { command: Command::Submit(submit), .. } => {
-            console::exit_code(submit.run(None, python).map(drop))
+        Cli { command: Command::Submit(submit), flags } => {
+            console::exit_code(submit.run(flags.engine.cluster.as_deref(), python).map(drop))
         }
         Cli { command: Command::Completions(completions), .. } => completions.print(),
         Cli { flags, .. } => console::run(jobs, JOB, arguments, flags),

@@ -41,6 +41,13 @@ fn latest_is_the_highest_deployed_version() {
 }
 
 #[test]
+fn the_job_is_told_of_the_cluster() {
+    let sandbox = Sandbox::new();
+    deploy(&sandbox, "a:1", "$TRIMTAB_CLUSTER");
+    assert_eq!(sandbox.prints("trimtab submit --cluster 127.0.0.1:1 a say"), "127.0.0.1:1\n");
+}
+
+#[test]
 fn a_version_is_replaced_only_by_force() {
     let sandbox = Sandbox::new();
     deploy(&sandbox, "a:1", "old");

@@ -24,7 +24,7 @@ const LARGEST_NAMED: u64 = 256 << 20;
 const SYSTEM_FOLDERS: [&str; 11] =
     ["/bin", "/dev", "/etc", "/lib", "/lib64", "/nix", "/opt", "/proc", "/sbin", "/sys", "/usr"];
 const SYSTEM_VARIABLES: [&str; 7] = ["HOME", "HOSTNAME", "PATH", "PWD", "SHELL", "TMPDIR", "USER"];
-const SEARCH_PATHS: [&str; 2] = ["PATH", "PYTHONPATH"];
+const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", crate::options::SHIP];
 const LEFT_BEHIND: [&str; 2] = [".git", "__pycache__"];
 
 /// As the coordinator knows it.
@@ -67,7 +67,7 @@ pub(super) struct Shipment {
     files: BTreeMap<OsString, (u64, bool)>,
     variables: Vec<(String, OsString)>,
     /// The shipped folders that each of [`SEARCH_PATHS`] has.
-    searched: [Vec<OsString>; 2],
+    searched: [Vec<OsString>; SEARCH_PATHS.len()],
     inputs: Vec<Witness>,
     output: Option<(OsString, OsString)>,
 }
