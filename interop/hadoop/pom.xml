@@ -22,6 +22,11 @@
       <artifactId>hadoop-streaming</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-minikdc</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
     <!-- The mini cluster needs these, and does not declare them. -->
     <dependency>
       <groupId>org.mockito</groupId>

@@ -42,7 +42,8 @@ impl ParquetReader {
         ParquetReader::of_file(file.into(), &path.display().to_string())
     }
 
-    pub(crate) fn of_file(file: Input, name: &str) -> Result<ParquetReader> {
+    /// Of a file that is open already, and that messages call `name`.
+    pub fn of_file(file: Input, name: &str) -> Result<ParquetReader> {
         let bytes =
             ParquetBytes::new(file).map_err(trimtab_io::Error::on("read", name.as_ref()))?;
         let builder = ParquetRecordBatchReaderBuilder::try_new(bytes.clone())

@@ -39,7 +39,11 @@ pub enum Error {
     Unfinished(String),
     #[error("{0} needs a file system, and does not work on an object store")]
     NotOnAStore(&'static str),
-    #[error("this program was built without object stores; enable trimtab's feature `stores`")]
+    #[error("{0} needs a local or mounted folder, and does not work on HDFS")]
+    NotOnHdfs(&'static str),
+    #[error(
+        "this program was built without object stores and HDFS; enable trimtab's feature `stores`"
+    )]
     NoStores,
     #[error("cannot use the HBase URL: {0}")]
     HBaseUrl(String),

@@ -5,16 +5,19 @@
 //! - Meanwhile: [`Scratch`] is private space that no crash leaves behind for long.
 //! - Out: a [`PartWriter`] writes one file, and an [`Output`] publishes all of them or none.
 
+mod buffers;
 pub mod cache;
 mod codec;
 mod error;
 mod hadoop_codec;
 pub mod hbase;
+pub mod hdfs;
 mod input;
 mod lines;
 mod listing;
 mod output;
 mod page_cache;
+mod parallel;
 mod part;
 mod prefetch;
 mod remote;
@@ -36,6 +39,7 @@ pub use output::{
     Output, Part, REPORT_FOLDER, TABLE_MANIFEST, check_output, fill_file, write_file,
 };
 pub use page_cache::{leave_behind, write_behind};
+pub use parallel::map_in_parallel;
 pub use part::PartWriter;
 pub use remote::{Remote, Route, mark_mounted};
 pub use scratch::Scratch;

@@ -5,7 +5,9 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Codec, Error, Input, Remote, Result, Route, hbase, is_url, store};
+use crate::{Codec, Error, Input, Remote, Result, Route, hbase, hdfs, is_url, store};
+
+pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// One file of a job's input.
 #[derive(Clone, Debug)]
@@ -52,13 +54,17 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
     fs::canonicalize(path).map_err(Error::on("read", path))
 }
 
+fn list_url(url: &Path) -> Result<Vec<InputFile>> {
+    if hdfs::is_url(url) { hdfs::list(url) } else { store::list(url) }
+}
+
 /// The bytes of one small file or object.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     hbase::refuse(path, "a file")?;
     if !is_url(path) {
         return fs::read(path).map_err(Error::on("read", path));
     }
-    let listed = store::list(path)?;
+    let listed = list_url(path)?;
     let object = listed.iter().find(|object| object.path == path);
     let (object, mut bytes) =
         (object.ok_or_else(|| Error::on("read", path)(ErrorKind::IsADirectory))?, Vec::new());
@@ -85,7 +91,7 @@ pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
             files.extend(hbase::list(input)?);
             continue;
         } else if is_url(input) {
-            files.extend(store::list(input)?);
+            files.extend(list_url(input)?);
             continue;
         }
         match fs::metadata(input) {
@@ -116,7 +122,7 @@ pub fn input_names(inputs: &[PathBuf]) -> Vec<PathBuf> {
     names
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| matches!(name.as_bytes(), [b'.' | b'_', ..]))
 }
 
@@ -125,7 +131,7 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
     let is_dotted = |piece| matches!(piece, Component::Normal(name) if name.as_bytes()[0] == b'.');
     let require_literal_leading_dot = !input.components().any(is_dotted);
     let options = glob::MatchOptions { require_literal_leading_dot, ..glob::MatchOptions::new() };
-    let pattern = input.to_str().filter(|pattern| pattern.contains(['*', '?', '[']));
+    let pattern = input.to_str().filter(|pattern| pattern.contains(WILDCARDS));
     let matches = pattern.and_then(|pattern| glob::glob_with(pattern, options).ok());
     let mut found: Option<PathBuf> = None;
     for path in matches.ok_or_else(|| Error::Missing(input.into()))? {

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::{Codec, Error, Result, Scratch, is_url, refuse_url, resolve, store};
+use crate::{Codec, Error, Result, Scratch, hdfs, is_url, refuse_url, resolve, store};
 
 pub(crate) const SUCCESS: &str = "_SUCCESS";
 /// The extensions that parts of rows have.
@@ -26,7 +26,9 @@ pub fn check_output<'a>(
     inputs: impl IntoIterator<Item = &'a Path>,
 ) -> Result<()> {
     crate::hbase::refuse(destination, "the output")?;
-    if overwrite {
+    if hdfs::is_url(destination) {
+        return hdfs::check_output(destination, overwrite, &inputs.into_iter().collect());
+    } else if overwrite {
         // The old output could not stay whole until the new one is.
         refuse_url(destination, "--overwrite")?;
     }
@@ -43,27 +45,41 @@ pub fn check_output<'a>(
     if !overwrite {
         return Err(Error::OutputExists(destination.into()));
     }
-    let refuse = |why: String| Err(Error::NotAnOutput { path: destination.into(), why });
     if !resolved.is_dir() {
-        return refuse("is not a folder".into());
+        return Err(Error::NotAnOutput { path: destination.into(), why: "is not a folder".into() });
     }
-    let is_report =
-        |entry: &walkdir::DirEntry| entry.depth() == 1 && entry.file_name() == REPORT_FOLDER;
+    let is_in_report = |entry: &walkdir::DirEntry| {
+        entry.depth() == 2 && entry.path().parent().is_some_and(|up| up.ends_with(REPORT_FOLDER))
+    };
     let walk = walkdir::WalkDir::new(&resolved).min_depth(1).into_iter();
-    let mut is_empty = true;
-    for entry in walk.filter_entry(|entry| !is_report(entry)) {
+    let entries = walk.filter_entry(|entry| !is_in_report(entry)).map(|entry| {
         let entry = entry.map_err(Error::on("read", destination))?;
-        let is_folder = entry.file_type().is_dir();
-        if !entry.file_name().to_str().is_some_and(|name| is_written_by_jobs(name, is_folder)) {
-            let name = entry.path().strip_prefix(&resolved).unwrap_or(entry.path());
-            return refuse(format!("holds {}", name.display()));
+        let name = entry.path().strip_prefix(&resolved).unwrap_or(entry.path());
+        Ok((name.into(), entry.file_type().is_dir()))
+    });
+    check_replaceable(destination, entries)
+}
+
+/// Refuses a folder that is neither empty nor a job's output. Each of `entries` is a path within it,
+/// and whether that is a folder. They leave out what is in the [`REPORT_FOLDER`].
+pub(crate) fn check_replaceable(
+    destination: &Path,
+    entries: impl Iterator<Item = Result<(PathBuf, bool)>>,
+) -> Result<()> {
+    let refuse = |why: String| Err(Error::NotAnOutput { path: destination.into(), why });
+    let (mut is_empty, mut is_finished) = (true, false);
+    for entry in entries {
+        let (path, is_folder) = entry?;
+        let name = path.file_name().and_then(|name| name.to_str());
+        if path != Path::new(REPORT_FOLDER)
+            && !name.is_some_and(|name| is_written_by_jobs(name, is_folder))
+        {
+            return refuse(format!("holds {}", path.display()));
         }
         is_empty = false;
+        is_finished |= path == Path::new(SUCCESS);
     }
-    if !resolved.join(SUCCESS).exists() && (!is_empty || resolved.join(REPORT_FOLDER).exists()) {
-        return refuse(format!("has no {SUCCESS}"));
-    }
-    Ok(())
+    if is_empty || is_finished { Ok(()) } else { refuse(format!("has no {SUCCESS}")) }
 }
 
 fn exists(path: &Path) -> Result<bool> {
@@ -201,7 +217,9 @@ impl Output {
             fs::rename(manifest, folder.join(TABLE_MANIFEST)).map_err(&failed)?;
         }
         File::create_new(folder.join(SUCCESS)).map_err(&failed)?;
-        if is_url(destination) {
+        if hdfs::is_url(destination) {
+            return hdfs::publish(&folder, destination, *overwrite, cancelled);
+        } else if is_url(destination) {
             return store::publish(&folder, destination, cancelled);
         }
 

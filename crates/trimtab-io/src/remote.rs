@@ -11,17 +11,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{BlockCache, CachedFile, ContentId, MountedFile, RemoteFile, Version};
 use crate::prefetch::{Chunk, Prefetcher};
-use crate::{Error, Input, InputFile, Result, is_url, resolve, store};
+use crate::{Error, Input, InputFile, Result, hdfs, is_url, resolve, store};
 
 /// What is known of an input file on a store or a marked mount.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Remote {
-    /// The bucket or the mount.
+    /// The bucket, the cluster or the mount.
     pub server: Arc<str>,
     /// Names it in the same way on every node.
     pub identity: Arc<str>,
     /// What it was when it was listed. All tasks of a job read this version, or fail.
     pub version: Version,
+    /// The way to a file on HDFS.
+    pub hdfs: Option<hdfs::Place>,
 }
 
 impl Remote {
@@ -31,8 +33,11 @@ impl Remote {
     }
 
     pub(crate) fn open(&self, path: &Path, route: &Route) -> io::Result<Input> {
-        let file =
-            if is_url(path) { store::open(path)? } else { Box::new(MountedFile::new(path)?) };
+        let file = match &self.hdfs {
+            Some(place) => place.remote_file(),
+            None if is_url(path) => store::open(path)?,
+            None => Box::new(MountedFile::new(path)?),
+        };
         let file = Counted { file, traffic: route.traffic.clone() };
         let way = match &route.cache {
             Some(cache) => Way::Cached(cache.open_version(file, self.version.clone())),
@@ -59,7 +64,7 @@ pub fn mark_mounted(files: &mut [InputFile], mounts: &[impl AsRef<Path>]) -> Res
             let version = mounted.version().map_err(unreadable)?;
             (file.path, file.size) = (path.clone(), Some(version.size));
             let (server, identity) = (server.clone(), mounted.identity().into());
-            file.remote = Some(Remote { server, identity, version });
+            file.remote = Some(Remote { server, identity, version, hdfs: None });
         }
     }
     Ok(())

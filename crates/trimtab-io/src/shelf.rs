@@ -1,9 +1,10 @@
-//! Small files that are each written whole, in a folder or in an object store.
+//! Small files that are each written whole, in a folder, in an object store or on HDFS.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use crate::hdfs::{self, Place};
 use crate::{Error, Result, Scratch, is_url, store};
 
 /// A place for files that several processes, on any machines, add and remove at once.
@@ -36,7 +37,12 @@ impl Shelf {
 
     fn names(&self, folder: &str, of_folders: bool) -> Result<Vec<String>> {
         let path = self.0.join(folder);
-        if is_url(&path) {
+        if hdfs::is_url(&path) {
+            let entries = Place::of(&path)?.entries().map_err(Error::on("read", &path));
+            let entries = unless(ErrorKind::NotFound, entries)?.into_iter().flatten();
+            let wanted = entries.filter(|(_, status)| status.is_folder() == of_folders);
+            return Ok(wanted.map(|(_, status)| status.name().into()).collect());
+        } else if is_url(&path) {
             return store::single::names(&path, of_folders);
         }
         let list = || {
@@ -65,6 +71,7 @@ impl Shelf {
     pub fn put(&self, name: &str, bytes: Vec<u8>, overwrite: bool) -> Result<bool> {
         let path = self.0.join(name);
         let written = match is_url(&path) {
+            true if hdfs::is_url(&path) => put_on_hdfs(&path, &bytes, overwrite),
             true => store::single::put(&path, bytes, overwrite),
             false => put_file(&path, &bytes, overwrite),
         };
@@ -75,6 +82,9 @@ impl Shelf {
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.0.join(name);
         let removed = match is_url(&path) {
+            true if hdfs::is_url(&path) => {
+                Place::of(&path)?.remove(false).map(drop).map_err(Error::on("remove", &path))
+            }
             true => store::single::remove(&path),
             false => fs::remove_file(&path).map_err(Error::on("remove", &path)),
         };
@@ -87,6 +97,16 @@ fn unless<T>(harmless: ErrorKind, result: Result<T>) -> Result<Option<T>> {
         Err(Error::File { cause, .. }) if cause.kind() == harmless => Ok(None),
         result => result.map(Some),
     }
+}
+
+fn put_on_hdfs(url: &Path, bytes: &[u8], overwrite: bool) -> Result<()> {
+    let place = Place::of(url)?;
+    let put = || {
+        let mut staged = tempfile::NamedTempFile::new()?;
+        staged.write_all(bytes)?;
+        place.put(staged.path(), overwrite)
+    };
+    put().map_err(Error::on("write", url))
 }
 
 fn put_file(path: &Path, bytes: &[u8], overwrite: bool) -> Result<()> {

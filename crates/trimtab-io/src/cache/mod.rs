@@ -36,6 +36,7 @@ use trimtab_plan::affinity::BlockGroups;
 use disk::Disk;
 pub use file::{CachedFile, CachedReader};
 use memory::Memory;
+pub(crate) use remote::fill_from_pieces;
 pub use remote::{ContentId, FileChanged, MountedFile, RemoteFile, Version};
 
 /// How large a cache is, and where.

@@ -1,7 +1,7 @@
 //! What the cache needs from a source, and a source for files on slow or network mounts.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -31,6 +31,20 @@ pub trait RemoteFile: Send + Sync {
         self.read_at(version, bytes.start, &mut buffer)?;
         Ok(vec![buffer.into()])
     }
+}
+
+/// [`RemoteFile::read_at`] for a source that has its own [`RemoteFile::read_pieces`].
+pub(crate) fn fill_from_pieces(
+    file: &impl RemoteFile,
+    version: &Version,
+    offset: u64,
+    buffer: &mut [u8],
+) -> io::Result<()> {
+    let mut filled = 0;
+    for piece in file.read_pieces(version, offset..offset + buffer.len() as u64)? {
+        filled += (&piece[..]).read(&mut buffer[filled..])?;
+    }
+    Ok(())
 }
 
 /// One state of a file.

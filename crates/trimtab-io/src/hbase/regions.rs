@@ -65,7 +65,8 @@ pub(crate) fn list(url: &Path) -> Result<Vec<InputFile>> {
     let file = |Region { scan, server }| {
         let (name, server) = (scan.to_string(), if scan.is_in_table_order { "" } else { &server });
         let version = Version { tag: String::new(), size: 0, is_settled: false };
-        let remote = Some(Remote { server: server.into(), identity: name[..].into(), version });
+        let remote =
+            Some(Remote { server: server.into(), identity: name[..].into(), version, hdfs: None });
         InputFile { path: name.clone().into(), name, size: Some(0), resolved: None, remote }
     };
     Ok(regions(&Scan::of_path(url)?)?.into_iter().map(file).collect())

@@ -10,11 +10,9 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::object::{identity, version_of};
 use super::{Bucket, UNFINISHED, failed_to, parse_key};
-use crate::listing::is_asked_for;
+use crate::listing::{WILDCARDS, is_asked_for};
 use crate::output::SUCCESS;
 use crate::{Error, InputFile, Remote, Result};
-
-const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 pub(crate) fn list(url: &Path) -> Result<Vec<InputFile>> {
     let unreadable = failed_to("read", url);
@@ -39,6 +37,7 @@ pub(crate) fn list(url: &Path) -> Result<Vec<InputFile>> {
             server: bucket.url.clone(),
             identity: identity(&bucket, &object.location).into(),
             version: version_of(&object),
+            hdfs: None,
         });
         InputFile {
             path: name.clone().into(),

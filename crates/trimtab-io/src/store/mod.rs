@@ -1,12 +1,12 @@
 //! Object stores. This is the only asynchronous code: each call waits for its request.
 
-mod buffers;
 mod connect;
 mod listing;
 mod message;
 mod object;
 pub(crate) mod single;
 mod upload;
+pub(crate) mod web;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -44,6 +44,8 @@ struct Clients {
     process: u32,
     runtime: Runtime,
     buckets: HashMap<String, Bucket>,
+    /// For `http:` and `https:`.
+    web: [Option<reqwest::Client>; 2],
 }
 
 /// Never dropped: a forked child has a copy of its parent's, but none of the threads.
@@ -57,7 +59,19 @@ impl Clients {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(threads.min(MOST_THREADS)).enable_all().build()?;
-        Ok(Clients { process: std::process::id(), runtime, buckets: HashMap::new() })
+        Ok(Clients {
+            process: std::process::id(),
+            runtime,
+            buckets: HashMap::new(),
+            web: [None, None],
+        })
+    }
+}
+
+fn with_clients<T>(use_them: impl FnOnce(&mut Clients) -> io::Result<T>) -> io::Result<T> {
+    match &mut *CLIENTS.lock().unwrap_or_else(PoisonError::into_inner) {
+        Some(clients) if clients.process == std::process::id() => use_them(clients),
+        other => use_them(other.insert(Box::leak(Clients::new()?.into()))),
     }
 }
 
@@ -89,26 +103,25 @@ impl Bucket {
     /// The bucket of a URL, and what follows its name.
     fn of(url: &Path) -> io::Result<(Bucket, &str)> {
         let ((scheme, name, key), environment) = (split(url)?, Environment::now());
-        let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
-        let clients = match &mut *clients {
-            Some(clients) if clients.process == std::process::id() => clients,
-            other => other.insert(Box::leak(Clients::new()?.into())),
-        };
-        let url = format!("{scheme}://{name}");
-        if let Some(known) = clients.buckets.get(&url).filter(|old| *old.environment == environment)
-        {
-            return Ok((known.clone(), key));
-        }
-        let (store, endpoint) = environment.connect(scheme, name)?;
-        let bucket = Bucket {
-            url: url[..].into(),
-            identity: format!("{} {url}", message::without_secrets(&endpoint, &environment)).into(),
-            store,
-            runtime: clients.runtime.handle().clone(),
-            environment: environment.into(),
-        };
-        clients.buckets.insert(url, bucket.clone());
-        Ok((bucket, key))
+        with_clients(|clients| {
+            let url = format!("{scheme}://{name}");
+            if let Some(known) =
+                clients.buckets.get(&url).filter(|old| *old.environment == environment)
+            {
+                return Ok((known.clone(), key));
+            }
+            let (store, endpoint) = environment.connect(scheme, name)?;
+            let bucket = Bucket {
+                url: url[..].into(),
+                identity: format!("{} {url}", message::without_secrets(&endpoint, &environment))
+                    .into(),
+                store,
+                runtime: clients.runtime.handle().clone(),
+                environment: environment.into(),
+            };
+            clients.buckets.insert(url, bucket.clone());
+            Ok((bucket, key))
+        })
     }
 
     /// Waits on a channel, since the caller may be a thread of the user's own runtime.

@@ -1,6 +1,6 @@
 //! Ranged reads of one version of an object.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
 
@@ -9,9 +9,9 @@ use futures_util::TryStreamExt;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 
-use super::buffers::Spares;
 use super::{Bucket, parse_key};
-use crate::cache::{FileChanged, RemoteFile, Version};
+use crate::buffers::Spares;
+use crate::cache::{FileChanged, RemoteFile, Version, fill_from_pieces};
 
 struct Object {
     bucket: Bucket,
@@ -59,11 +59,7 @@ impl RemoteFile for Object {
     }
 
     fn read_at(&self, version: &Version, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let mut filled = 0;
-        for piece in self.read_pieces(version, offset..offset + buffer.len() as u64)? {
-            filled += (&piece[..]).read(&mut buffer[filled..])?;
-        }
-        Ok(())
+        fill_from_pieces(self, version, offset, buffer)
     }
 
     fn read_pieces(&self, version: &Version, bytes: Range<u64>) -> io::Result<Vec<Bytes>> {

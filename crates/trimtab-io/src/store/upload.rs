@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use object_store::path::Path as Key;
@@ -19,12 +19,12 @@ use object_store::{ObjectStoreExt, PutMode, PutPayload};
 
 use super::{Bucket, UNFINISHED, failed_to, parse_key};
 use crate::output::SUCCESS;
+use crate::parallel::in_parallel;
 use crate::{Error, Result};
 
 /// A larger file goes in pieces of this size, or larger ones if it would have too many.
 const PIECE_BYTES: u64 = 8 << 20;
 const MOST_PIECES: u64 = 10_000;
-const REQUESTS_AT_ONCE: usize = 8;
 
 struct Folder<'a> {
     url: &'a Path,
@@ -178,25 +178,4 @@ impl<'a> Folder<'a> {
         });
         sent.and(ended)
     }
-}
-
-/// After a failure no more is started, but what has started is waited for: a request that is
-/// dropped could still land after the clearing up.
-fn in_parallel(count: usize, each: impl Fn(usize) -> io::Result<()> + Sync) -> io::Result<()> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        while let index = next.fetch_add(1, Ordering::Relaxed)
-            && index < count
-        {
-            each(index).inspect_err(|_| next.store(count, Ordering::Relaxed))?;
-        }
-        Ok(())
-    };
-    std::thread::scope(|scope| {
-        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> = (1..count.min(REQUESTS_AT_ONCE)).filter_map(spawn).collect();
-        helpers.into_iter().fold(work(), |result, helper| {
-            result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
-    })
 }

@@ -164,7 +164,7 @@ impl Driver {
             if is_sample && stage.partitions.is_none() {
                 return Ok(vec![trimtab_io::plan_splits(files, 1).concat().into()]);
             }
-            cut_files(stage, files, nodes.slots(), homes.as_ref())
+            cut_files(stage, files, nodes.slots(), homes.as_ref(), &nodes.live)
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect::<Result<_>>()?;

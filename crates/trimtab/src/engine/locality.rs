@@ -5,6 +5,7 @@ use trimtab_plan::NodeId;
 use trimtab_plan::affinity::{AffinityKey, BlockGroups, FileAffinity, Rendezvous};
 
 use super::Nodes;
+use super::blocks::Blocks;
 use crate::cluster::Lease;
 use crate::job::BuiltJob;
 use crate::remote::Residency;
@@ -14,7 +15,7 @@ use crate::{Error, Result};
 #[derive(Clone, Default)]
 pub(crate) struct MapTask {
     pub splits: Vec<Split>,
-    /// The nodes whose caches hold its input, or else the one whose cache should.
+    /// The nodes whose caches or datanodes hold its input, or else the one whose cache should.
     pub near: Vec<NodeId>,
 }
 
@@ -131,12 +132,22 @@ impl Homes {
 }
 
 /// About `count` tasks in the order of the input, or more if groups or servers divide it further.
-pub(super) fn cut(files: &[InputFile], count: usize, homes: Option<&Homes>) -> Vec<MapTask> {
+pub(super) fn cut(
+    files: &[InputFile],
+    count: usize,
+    homes: Option<&Homes>,
+    blocks: Option<&Blocks>,
+) -> Vec<MapTask> {
     let size =
         |files: &[InputFile]| files.iter().map(|file| file.size.unwrap_or(0) + 1).sum::<u64>();
     let (total, mut tasks) = (size(files), Vec::new());
     let server = |file: &InputFile| file.remote.as_ref().map(|remote| remote.server.clone());
     for run in files.chunk_by(|a, b| server(a) == server(b)) {
+        let is_on_hdfs = run[0].remote.as_ref().is_some_and(|remote| remote.hdfs.is_some());
+        if let Some(blocks) = blocks.filter(|_| is_on_hdfs) {
+            tasks.extend(blocks.cut(run, total.div_ceil(count as u64)));
+            continue;
+        }
         match homes.filter(|_| run[0].remote.is_some() && !run[0].is_region()) {
             Some(homes) => tasks.extend(homes.cut(run, total.div_ceil(count as u64))),
             None => {

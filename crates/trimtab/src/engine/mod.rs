@@ -3,6 +3,7 @@
 //! Each job has a [`driver`] thread, which does what may block: listing and spooling the input, and
 //! publishing the output. In between, the one [`coordinator`] thread runs the stages of all jobs.
 
+mod blocks;
 mod calls;
 mod coordinator;
 mod driver;

@@ -3,10 +3,11 @@
 use trimtab_io::{InputFile, plan_splits};
 use trimtab_plan::affinity::AffinityKey;
 use trimtab_plan::scheduler::{Target, TaskShape, Weight};
-use trimtab_plan::weighted::Holder;
+use trimtab_plan::weighted::{Holder, Node};
 use trimtab_plan::{CostModel, Cutting, Histogram, JOIN_GRAIN, Share};
 use trimtab_shuffle::Layout;
 
+use super::blocks::Blocks;
 use super::locality::{self, Homes, MapTask};
 use crate::plan::{Ranging, ShuffleInput, Stage, StageInput};
 use crate::work::{Work, units};
@@ -38,12 +39,19 @@ pub(super) fn cut_files(
     files: &[InputFile],
     slots: usize,
     homes: Option<&Homes>,
+    nodes: &[Node],
 ) -> Result<Vec<MapTask>> {
+    // A cache and a table's partitions have homes of their own.
+    let is_homeless = homes.is_none() && stage.partitions.is_none();
+    let blocks = if is_homeless { Blocks::of(files, nodes)? } else { None };
     match (&stage.input, &stage.classic) {
         (StageInput::Files { .. }, Some(job)) => {
-            Ok(job.split(files, slots)?.into_iter().map(MapTask::from).collect())
+            let near =
+                |splits: &[_]| blocks.iter().flat_map(|blocks| blocks.near(splits)).collect();
+            let task = |splits: Vec<_>| MapTask { near: near(&splits), splits };
+            Ok(job.split(files, slots)?.into_iter().map(task).collect())
         }
-        _ => Ok(cut_by_size(stage, files, slots, homes)),
+        _ => Ok(cut_by_size(stage, files, slots, homes, blocks.as_ref())),
     }
 }
 
@@ -52,10 +60,11 @@ fn cut_by_size(
     files: &[InputFile],
     slots: usize,
     homes: Option<&Homes>,
+    blocks: Option<&Blocks>,
 ) -> Vec<MapTask> {
     let Some(count) = stage.partitions.map(|count| count as usize) else {
         let has_programs = matches!(stage.input, StageInput::Files { has_programs: true, .. });
-        return locality::cut(files, map_task_count(files, slots, has_programs), homes);
+        return locality::cut(files, map_task_count(files, slots, has_programs), homes, blocks);
     };
     let whole = |file| plan_splits(std::slice::from_ref(file), 1).concat();
     if stage.local_sides == 0 {

@@ -13,7 +13,7 @@ pub struct Reads {
     pub node: String,
     /// Map tasks with remote input, stolen tails included.
     pub tasks: u64,
-    /// Those that ran where their input was cached or, if it was nowhere, at its home.
+    /// Those that ran where their input was stored or cached or, if it was nowhere, at its home.
     pub local_tasks: u64,
     /// Bytes that were found in the cache.
     pub cached_bytes: u64,
@@ -43,9 +43,11 @@ impl fmt::Display for Reads {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Reads { tasks, local_tasks, cached_bytes, source_bytes, .. } = *self;
         write!(out, "{} from the source", DecimalBytes(source_bytes))?;
-        if cached_bytes + local_tasks > 0 {
+        if cached_bytes > 0 {
             let hits = 100 * cached_bytes / (cached_bytes + source_bytes).max(1);
             write!(out, ", {} from the cache ({hits}%)", DecimalBytes(cached_bytes))?;
+        }
+        if cached_bytes + local_tasks > 0 {
             write!(out, ", {local_tasks} of {tasks} tasks local")?;
         }
         Ok(())

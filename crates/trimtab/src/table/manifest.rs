@@ -1,11 +1,11 @@
 //! The file that says how a folder of Parquet files is partitioned.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use trimtab_io::{TABLE_MANIFEST, list_inputs};
+use trimtab_io::{Input, TABLE_MANIFEST, list_inputs, read_file};
 
 use super::KeyColumn;
 use crate::{Error, Result, stable_hash};
@@ -48,9 +48,10 @@ pub(super) fn changed(place: &Path, why: impl std::fmt::Display) -> Error {
 
 impl Stored {
     /// Reads all of a file, which has that many rows.
-    pub fn of_file(path: &Path, rows: u64) -> Result<Stored> {
+    pub fn of_file(file: &Input, path: &Path, rows: u64) -> Result<Stored> {
         let read = || {
-            let (mut file, mut block) = (File::open(path)?, Vec::with_capacity(CHECKSUM_BLOCK));
+            file.will_read(0..u64::MAX);
+            let (mut file, mut block) = (file.from_offset(0), Vec::with_capacity(CHECKSUM_BLOCK));
             let (mut bytes, mut sum) = (0, 0);
             while (&mut file).take(CHECKSUM_BLOCK as u64).read_to_end(&mut block)? > 0 {
                 sum = stable_hash([sum, stable_hash(&block)].map(u64::to_le_bytes).as_flattened());
@@ -89,18 +90,22 @@ impl Manifest {
     }
 
     pub fn read(folder: &Path) -> Result<Manifest> {
-        match fs::read(folder.join(TABLE_MANIFEST)) {
-            Ok(json) => Manifest::from_json(&json, folder),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-                    && folder.exists() =>
-            {
-                let why =
-                    format!("{} is not a table: it has no {TABLE_MANIFEST}", folder.display());
-                Err(Error::Usage(why))
+        use trimtab_io::Error::{File, Missing};
+        match read_file(&folder.join(TABLE_MANIFEST)) {
+            Ok(json) => return Manifest::from_json(&json, folder),
+            Err(Missing(_)) => drop(list_inputs(&[folder.into()])?),
+            Err(File { cause, .. })
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+                    && folder.exists() => {}
+            Err(File { cause, .. }) => {
+                return Err(trimtab_io::Error::on("read the table", folder)(cause).into());
             }
-            Err(error) => Err(trimtab_io::Error::on("read the table", folder)(error).into()),
+            Err(error) => return Err(error.into()),
         }
+        Err(Error::Usage(format!(
+            "{} is not a table: it has no {TABLE_MANIFEST}",
+            folder.display()
+        )))
     }
 
     pub fn from_json(json: &[u8], folder: &Path) -> Result<Manifest> {
@@ -131,8 +136,10 @@ impl Manifest {
     pub fn check_files(&self, folder: &Path) -> Result<()> {
         let path = |number: usize| folder.join(file_name(number as u32));
         let listed = list_inputs(&[folder.into()])?;
-        let mut sizes: std::collections::BTreeMap<_, _> =
-            listed.iter().map(|file| (file.path.clone(), file.size.unwrap_or(0))).collect();
+        let mut sizes: std::collections::BTreeMap<_, _> = listed
+            .iter()
+            .map(|file| (std::path::PathBuf::from(&file.name), file.size.unwrap_or(0)))
+            .collect();
         for (number, Stored { bytes, .. }) in self.partitions.iter().enumerate() {
             let why = match sizes.remove(&path(number)) {
                 Some(size) if size == *bytes => continue,

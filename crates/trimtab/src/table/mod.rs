@@ -21,18 +21,19 @@
 
 mod chunk;
 mod key;
+mod location;
 mod manifest;
 mod partition;
 mod read;
 mod scalar;
 mod write;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::rows::SchemaRef;
-use crate::rows::formats::ParquetReader;
 use crate::{Error, Result};
 pub use key::{KeyColumn, KeyType};
+use location::Location;
 use manifest::Manifest;
 pub use partition::Partition;
 pub use read::TableRows;
@@ -44,7 +45,7 @@ pub const MOST_PARTITIONS: u32 = 1 << 16;
 /// A table as it was when it was opened. If it is replaced later, reading it fails.
 #[derive(Clone, Debug)]
 pub struct Table {
-    folder: PathBuf,
+    folder: Location,
     manifest: Manifest,
     schema: SchemaRef,
 }
@@ -57,21 +58,21 @@ impl Table {
             let why = "open a table of HBase with read_hbase, or in Rust with hbase::Table";
             return Err(Error::Usage(why.into()));
         }
-        trimtab_io::refuse_url(folder, "a table")?;
+        location::refuse_store(folder)?;
         let manifest = Manifest::read(folder)?;
         manifest.check_files(folder)?;
-        Table::new(folder, manifest)
+        Table::new(Location::of(folder)?, manifest)
     }
 
-    fn new(folder: &Path, manifest: Manifest) -> Result<Table> {
-        let folder = trimtab_io::resolve(folder)?;
-        let schema = ParquetReader::open(&folder.join(manifest::file_name(0)))?.schema().clone();
+    fn new(folder: Location, manifest: Manifest) -> Result<Table> {
+        let first = folder.join(&manifest::file_name(0));
+        let schema = first.parquet(first.open()?)?.schema().clone();
         Ok(Table { folder, manifest, schema })
     }
 
-    /// Its folder, with all links followed.
+    /// Its folder, with all links followed, or its URL.
     pub fn path(&self) -> &Path {
-        &self.folder
+        self.folder.path()
     }
 
     /// Of all its columns, the key's included.

@@ -1,13 +1,14 @@
 //! One partition of a table.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use trimtab_formats::ParquetReader;
+use trimtab_io::Input;
 use trimtab_plan::affinity::{AffinityKey, Rendezvous};
 use trimtab_plan::weighted::Node;
 
+use super::location::Location;
 use super::manifest::{Stored, changed, file_name};
 use crate::compute::Target;
 use crate::rows::{Column, RecordBatch, Schema, SchemaRef};
@@ -18,7 +19,7 @@ const BATCH_BYTES: usize = 1 << 20;
 /// One partition of a table. It is small, and can be a compute task's argument.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
-    path: OsString,
+    file: Location,
     number: u32,
     stored: Stored,
 }
@@ -33,8 +34,8 @@ pub(super) fn find(
 }
 
 impl Partition {
-    pub(super) fn new(folder: &Path, number: u32, stored: Stored) -> Partition {
-        Partition { path: folder.join(file_name(number)).into(), number, stored }
+    pub(super) fn new(folder: &Location, number: u32, stored: Stored) -> Partition {
+        Partition { file: folder.join(&file_name(number)), number, stored }
     }
 
     /// Counted from 0.
@@ -44,7 +45,7 @@ impl Partition {
 
     /// Its Parquet file.
     pub fn path(&self) -> PathBuf {
-        (&self.path).into()
+        self.file.path().into()
     }
 
     /// How many rows it has.
@@ -70,7 +71,7 @@ impl Partition {
 
     /// Its rows in the order in which they were written. Fails at once if the file has changed.
     pub fn batches(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let file = self.open()?;
+        let file = self.checked(self.file.open()?)?;
         let columns = (0..file.schema().fields().len()).collect();
         self.decode(file, columns, BATCH_BYTES)
     }
@@ -80,7 +81,7 @@ impl Partition {
         &self,
         columns: I,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<C, I>> {
-        let file = self.open()?;
+        let file = self.checked(self.file.open()?)?;
         let columns = find(file.schema(), columns)?;
         self.decode(file, columns, BATCH_BYTES)
     }
@@ -90,17 +91,17 @@ impl Partition {
         &self,
         columns: impl IntoIterator<Item = impl Into<Column>>,
     ) -> Result<SchemaRef> {
-        let all = ParquetReader::open(self.path.as_ref())?.schema().clone();
+        let all = self.file.parquet(self.file.open()?)?.schema().clone();
         Ok(all.project(&find(&all, columns)?).map_err(trimtab_formats::Error::from)?.into())
     }
 
-    pub(super) fn open(&self) -> Result<ParquetReader> {
-        // It is opened first, so that a table that is replaced in between fails the check.
-        let (path, file) = (self.path(), ParquetReader::open(self.path.as_ref()));
-        if Stored::of_file(&path, self.stored.rows)? != self.stored {
-            return Err(changed(&path, "its checksum is not the one that it was written with"));
+    /// `file` is its own, opened. What is checked is what is read, even if the table is replaced.
+    pub(super) fn checked(&self, file: Input) -> Result<ParquetReader> {
+        let path = self.file.path();
+        if Stored::of_file(&file, path, self.stored.rows)? != self.stored {
+            return Err(changed(path, "its checksum is not the one that it was written with"));
         }
-        Ok(file?)
+        self.file.parquet(file)
     }
 
     pub(super) fn decode(

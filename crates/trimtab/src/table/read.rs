@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::path::Path;
 
-use super::manifest::{Manifest, number_of};
+use super::manifest::number_of;
 use super::partition::find;
 use super::scalar::Scalars;
 use super::{FromScalars, Scalar, Table};
@@ -23,10 +23,12 @@ impl Job {
     /// The table in a folder. See [`Table::open`].
     pub fn read_table(&self, folder: impl AsRef<Path>) -> Result<TableRows> {
         let folder = folder.as_ref();
-        let json = self.remembered(&format!("table {folder:?}"), || {
-            Ok(Table::open(folder)?.manifest.to_json())
+        let opened = self.remembered(&format!("table {folder:?}"), || {
+            let Table { folder, manifest, .. } = Table::open(folder)?;
+            Ok(serde_json::to_vec(&(folder, manifest)).expect("it is plain data"))
         })?;
-        let table = Table::new(folder, Manifest::from_json(&json, folder)?)?;
+        let (folder, manifest) = serde_json::from_slice(&opened).expect("it was written above");
+        let table = Table::new(folder, manifest)?;
         let files = self.read_text(table.partitions().map(|partition| partition.path()));
         let upstream = files.blocks.into_parts().0.by_partition(Partitioning {
             count: table.count(),
@@ -110,7 +112,9 @@ impl TableRows {
                 if wanted == 0 {
                     break;
                 }
-                for batch in partition.decode(partition.open()?, columns.clone(), block)? {
+                let own = splits.iter().find(|split| split.name() == path.to_string_lossy());
+                let file = partition.checked(own.expect("the task has its file").open()?)?;
+                for batch in partition.decode(file, columns.clone(), block)? {
                     claims.covers(base + (before as f64 * bytes_per_row) as u64)?;
                     attempt.workspace.check_cancelled()?;
                     let batch = batch?;

@@ -7,6 +7,7 @@ use trimtab_formats::{Resources, Target, conform, is_json, to_json, to_text};
 use trimtab_io::Part;
 use trimtab_shuffle::{Layout, Record, ShuffleWriter};
 
+use super::location::Location;
 use super::manifest::{Manifest, Stored};
 use super::partition::find;
 use super::scalar::Scalars;
@@ -52,7 +53,7 @@ impl Dataset<RecordBatch> {
         partitions: u32,
     ) -> Result<Plan> {
         let output = output.into();
-        trimtab_io::refuse_url(&output, "a table")?;
+        super::location::refuse_store(&output)?;
         if output == Path::new("-") {
             return Err(Error::Usage(
                 "a table is a folder, so it cannot go to standard output".into(),
@@ -256,7 +257,8 @@ fn write_partition(
     })?;
     writer.finish()?;
     attempt.tally.borrow_mut().records_written += rows;
-    append_value(&Stored::of_file(&path, rows)?, &mut attempt.tally.borrow_mut().note)
+    let file = Location::Mounted(path.clone().into()).open()?;
+    append_value(&Stored::of_file(&file, &path, rows)?, &mut attempt.tally.borrow_mut().note)
 }
 
 /// `files` are those of the partitions' tasks, side by side in the staging folder.

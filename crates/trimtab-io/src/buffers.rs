@@ -11,10 +11,10 @@ use memmap2::{Advice, MmapMut};
 /// The buffers of one open object that are not in use. There are never more than it once used
 /// together.
 #[derive(Clone, Default)]
-pub(super) struct Spares(Arc<Mutex<Vec<MmapMut>>>);
+pub(crate) struct Spares(Arc<Mutex<Vec<MmapMut>>>);
 
 /// Becomes a spare when it is dropped.
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     /// `None` only while it is dropped.
     memory: Option<MmapMut>,
     length: usize,
