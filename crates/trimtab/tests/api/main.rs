@@ -31,7 +31,14 @@ macro_rules! stories {
 }
 use stories;
 
-const NOT_ON_RAY: &[&str] = &[];
+/// These name, add or remove nodes, which on a cluster is up to Ray. The Python tests do so there.
+const NOT_ON_RAY: &[&str] = &[
+    "local_nodes::",
+    "mistakes_are_named_before_any_task_runs",
+    "targets_choose_nodes",
+    "partitions_run_at_home_and_move_when_it_is_lost",
+    "idle_nodes_take_the_partitions_of_a_busy_one",
+];
 
 fn jobs() -> Jobs {
     [
@@ -68,9 +75,9 @@ fn main() -> ExitCode {
         ("compute", compute::tasks::CRASHES, &[processes]),
         ("compute", compute::processes::STORIES, &[processes]),
         ("compute", compute::queue::STORIES, both),
-        ("compute", compute::failover::STORIES, both),
-        ("compute", compute::losses::STORIES, both),
-        ("compute", compute::shuffles::STORIES, both),
+        ("local_nodes", compute::failover::STORIES, both),
+        ("local_nodes", compute::losses::STORIES, both),
+        ("local_nodes", compute::shuffles::STORIES, both),
         ("compute", compute::units::STORIES, both),
         ("rows", rows::STORIES, both),
         ("tables", tables::STORIES, both),
@@ -87,11 +94,9 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     for (topic, stories, executors) in topics {
         for &(name, story) in stories {
-            let executors = match is_on_ray {
-                true if NOT_ON_RAY.iter().any(|local| format!("{topic}::{name}").starts_with(local)) => &[],
-                true => &[("ray", ExecutorKind::Processes)],
-                false => executors,
-            };
+            let is_local = NOT_ON_RAY.iter().any(|part| format!("{topic}::{name}").contains(part));
+            let on_ray = if is_local { &[][..] } else { &[("ray", ExecutorKind::Processes)] };
+            let executors = if is_on_ray { on_ray } else { executors };
             for &(on, executor) in executors {
                 trials.push(Trial::test(format!("{topic}::{name}::{on}"), move || {
                     story(executor);
