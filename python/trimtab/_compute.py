@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, overload
 
-from . import _session, _shipping
+from . import _native, _session, _shipping
 from ._errors import Cancelled
 from ._graph import Step
 from ._job import TICK, Job

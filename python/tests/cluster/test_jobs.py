@@ -130,7 +130,7 @@ def test_a_second_pass_reads_from_the_nodes_caches(shell):
     shell.prints(f"{job} -o first; {job} -o out")
     assert shell.prints("cat out/part*") == shell.prints("trimtab count mount --key 1 -o -")
     first, second = (shell.report(name)["reads"] for name in ("first", "out"))
-    assert len(first) == 3 and sum(node["cached_bytes"] for node in second) > 3e6
+    assert len(first) == 3 and any(node["cached_bytes"] and node["local_tasks"] for node in second)
 
 
 def test_a_node_that_joins_during_a_job_gets_work(shell, nodes):
