@@ -8,8 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-
-from .nodes import Nodes, processes
+from ray_nodes import Nodes, processes
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
@@ -23,20 +22,20 @@ def wait_until(condition, what="the condition"):
 
 
 @pytest.fixture(scope="session")
-def ray_nodes():
+def cluster():
     nodes = Nodes(cpus=2)
     yield nodes
     nodes.close()
 
 
 @pytest.fixture
-def nodes(ray_nodes):
+def nodes(cluster):
     for name in ("n1", "n2"):
-        if name not in ray_nodes.live:
-            ray_nodes.add(name)
-    yield ray_nodes
-    for name in ray_nodes.live.keys() - {"n0", "n1", "n2"}:
-        ray_nodes.kill(name)
+        if name not in cluster.live:
+            cluster.add(name)
+    yield cluster
+    for name in cluster.live.keys() - {"n0", "n1", "n2"}:
+        cluster.kill(name)
 
 
 class Shell:

@@ -6,9 +6,9 @@ import signal
 from collections import Counter
 
 import pytest
+from ray_nodes import processes
 
 from .conftest import wait_until
-from .nodes import processes
 
 GATE = """#!/bin/bash
 echo $NODE >> $HERE/reached-$1

@@ -1,15 +1,19 @@
 """A Ray cluster on this machine, for use under `.ci/offline`.
 
-As a program, it runs a command beside three nodes with $TRIMTAB_CLUSTER set: nodes.py CPUS COMMAND...
+`python -m ray_nodes CPUS COMMAND...` runs a command beside three nodes, with $TRIMTAB_CLUSTER set.
 """
 
 import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
-#: A dead or frozen node is noticed within seconds, but a busy machine is not taken for one.
-HEALTH = dict(
+#: A frozen node is noticed within seconds, and no idle interpreter is started for each CPU.
+TUNING = dict(
+    enable_worker_prestart=False,
+    prestart_worker_first_driver=False,
     health_check_initial_delay_ms=0,
     health_check_period_ms=500,
     health_check_timeout_ms=3000,
@@ -20,23 +24,21 @@ HEALTH = dict(
 class Nodes:
     """`n0`, which is the head, `n1` and `n2`. Each node's processes find its name in $NODE."""
 
-    def __init__(self, cpus, health=HEALTH, store_bytes=100 << 20):
+    def __init__(self, cpus: int, store_bytes: int = 200 << 20, is_tuned: bool = True) -> None:
         from ray.cluster_utils import Cluster
 
         assert os.environ.get("RAY_USAGE_STATS_REPORT_URL") == "", "run this under .ci/offline"
-        self.cpus, self.store_bytes, self.cluster, self.live = cpus, store_bytes, Cluster(), {}
-        # Ray would start an idle interpreter for each CPU.
-        config = health | dict(enable_worker_prestart=False, prestart_worker_first_driver=False)
+        self.cpus, self.store_bytes, self.cluster = cpus, store_bytes, Cluster()
+        self.live: dict[str, Any] = {}
+        config = TUNING if is_tuned else {}
         self.add("n0", include_dashboard=False, no_monitor=True, _system_config=config)
         self.add("n1")
         self.add("n2")
-        self.address = self.cluster.address
+        self.address: str = self.cluster.address
 
-    def add(self, name, variables=None, **settings):
-        own = {"NODE": name, "PYTHONPATH": ""} | (variables or {})
-        before = dict(os.environ)
-        os.environ.update(own)
-        try:
+    def add(self, name: str, **settings: Any) -> None:
+        # A node has none of our modules.
+        with mock.patch.dict(os.environ, NODE=name, PYTHONPATH=""):
             self.live[name] = self.cluster.add_node(
                 node_ip_address="127.0.0.1",
                 labels={"trimtab/node": name},
@@ -46,19 +48,15 @@ class Nodes:
                 object_store_memory=self.store_bytes,
                 **settings,
             )
-        finally:
-            for variable in own:
-                del os.environ[variable]
-            os.environ.update(before)
 
-    def kill(self, name):
+    def kill(self, name: str) -> None:
         self.cluster.remove_node(self.live.pop(name), allow_graceful=False)
 
-    def close(self):
+    def close(self) -> None:
         self.cluster.shutdown()
 
 
-def processes(node=None, having=b""):
+def processes(node: str | None = None, having: bytes = b"") -> list[int]:
     """The ids of a node's processes, or of all nodes', that have those bytes in their command."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
