@@ -206,9 +206,12 @@ impl Head {
     /// Has every node end its workers and clear its scratch folder.
     pub(super) fn close(&self) {
         self.state().is_closing = true;
-        let _ = self.socket.shutdown(Shutdown::Write);
-        drop(self.changed.wait_timeout_while(self.state(), CLOSING, |state| !state.has_ended));
-        let _ = self.socket.shutdown(Shutdown::Both);
+        // Without members, the bridge may still be connecting, and deaf. Shutting both ways kills it.
+        let has_members = !self.state().members.is_empty();
+        for how in has_members.then_some(Shutdown::Write).into_iter().chain([Shutdown::Both]) {
+            let _ = self.socket.shutdown(how);
+            drop(self.changed.wait_timeout_while(self.state(), CLOSING, |state| !state.has_ended));
+        }
     }
 }
 

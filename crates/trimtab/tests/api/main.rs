@@ -31,8 +31,10 @@ macro_rules! stories {
 }
 use stories;
 
-/// These name, add or remove nodes, which on a cluster is up to Ray. The Python tests do so there.
+/// These run cargo, or name, add and remove nodes, which is up to Ray. `python/tests/cluster` has
+/// their like.
 const NOT_ON_RAY: &[&str] = &[
+    "examples::",
     "local_nodes::",
     "mistakes_are_named_before_any_task_runs",
     "targets_choose_nodes",
