@@ -1,5 +1,6 @@
 """The `trimtab` command."""
 
+import os
 import signal
 import sys
 
@@ -11,7 +12,9 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _native.set_worker_command(_session.worker_command(), [])
     _session.name_node_program()
-    return _native.command_line(["trimtab", *sys.argv[1:]], sys.executable)
+    # A link of that name makes this `trimtab hadoop`.
+    name = "hadoop" if os.path.basename(sys.argv[0]) == "hadoop" else "trimtab"
+    return _native.command_line([name, *sys.argv[1:]], sys.executable)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 //! The `trimtab` command. It turns arguments into a job, with the public API alone.
 
 mod count;
+mod hadoop;
 mod input;
 mod keys;
 mod output;
@@ -47,6 +48,8 @@ enum Command {
     Plan(plan::Plan),
     Table(table::Table),
     Simulate(simulate::Simulate),
+    Streaming(hadoop::Streaming),
+    Hadoop(hadoop::Hadoop),
     Unit(unit::Unit),
     Submit(submit::Submit),
     Completions(usage::Completions),
@@ -65,6 +68,9 @@ enum Command {
 pub fn main(arguments: Vec<OsString>, python: Option<&Path>) -> ExitCode {
     let jobs = jobs();
     trimtab::serve_if_worker(&jobs);
+    if let Some(code) = trimtab_hadoop::run_if_ours(&jobs, &arguments) {
+        return code;
+    }
     match usage::parse(&arguments) {
         Cli { command: Command::Report { output }, .. } => console::exit_code(show_report(&output)),
         Cli { command: Command::Plan(plan), flags } => {
@@ -83,7 +89,7 @@ pub fn main(arguments: Vec<OsString>, python: Option<&Path>) -> ExitCode {
 
 /// What a worker of the command must be able to run.
 pub fn jobs() -> Jobs {
-    Jobs::default().with(JOB, build)
+    trimtab_hadoop::with_job(Jobs::default().with(JOB, build))
 }
 
 fn show_report(output: &Path) -> trimtab::Result<()> {

@@ -17,6 +17,7 @@ mod samples;
 mod shapes;
 mod signals;
 mod simulate;
+mod streaming;
 mod support;
 mod tables;
 mod units;

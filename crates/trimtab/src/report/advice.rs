@@ -5,8 +5,13 @@ use super::{StageReport, time};
 /// Advice must save this part of the job's time, and this many seconds.
 const WORTH_SAYING: (f64, f64) = (0.15, 0.3);
 
+/// Whether advice that would save this much deserves a line.
+pub fn is_worth_saying(saved_seconds: f64, job_seconds: f64) -> bool {
+    saved_seconds > (job_seconds * WORTH_SAYING.0).max(WORTH_SAYING.1)
+}
+
 pub(super) fn of(stages: &[StageReport], workers: usize, job_seconds: f64) -> Vec<String> {
-    let is_worth = |saved: f64| saved > (job_seconds * WORTH_SAYING.0).max(WORTH_SAYING.1);
+    let is_worth = |saved: f64| is_worth_saying(saved, job_seconds);
     let mut advice = Vec::new();
     for (number, stage) in (1..).zip(stages) {
         let even = stage.work_seconds / workers as f64;

@@ -16,6 +16,7 @@ use trimtab_io::REPORT_FOLDER;
 
 use crate::{CostModel, Error, Result};
 pub use nodes::NodeReport;
+pub use advice::is_worth_saying;
 pub use reads::Reads;
 
 /// Raised only when a reader of the old version would misread the new.
@@ -189,7 +190,7 @@ impl Report {
 }
 
 /// A time with about three digits.
-fn time(seconds: f64) -> String {
+pub fn time(seconds: f64) -> String {
     match seconds {
         ..0.9995 => format!("{:.0} ms", seconds * 1e3),
         ..9.995 => format!("{seconds:.2} s"),

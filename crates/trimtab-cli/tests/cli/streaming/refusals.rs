@@ -1,0 +1,73 @@
+use crate::support::{Sandbox, assert_says};
+
+#[test]
+fn what_cannot_be_honoured_is_refused_before_any_work() {
+    let sandbox = Sandbox::with_input("x\n");
+    sandbox.write("other/in", "");
+    for (options, says) in [
+        ("-reducer com.example.Sum", "Java class com.example.Sum"),
+        ("-combiner org.apache.hadoop.mapred.lib.LongSumReducer", "LongSumReducer"),
+        ("-partitioner com.example.HashPartitioner", "it has HashPartitioner"),
+        ("-inputformat SequenceFileInputFormat", "SequenceFileInputFormat"),
+        ("-outputformat org.apache.hadoop.mapred.SequenceFileOutputFormat", "SequenceFileOutput"),
+        ("-D mapred.output.key.comparator.class=a.B", "a.B"),
+        ("-D mapred.output.value.groupfn.class=a.C", "a.C"),
+        ("-D mapred.output.compress=true -D mapred.output.compression.codec=a.Lzo", "a.Lzo"),
+        ("-inputreader StreamXmlRecord,begin=a", "-inputreader"),
+        ("-io typedbytes", "typedbytes"),
+        ("-mapdebug script", "-mapdebug"),
+        ("-background", "-background"),
+        ("-reducers 2", "unknown option -reducers"),
+        ("-mapper cat", "-mapper is given twice"),
+        ("-reducer python3 sum.py", "needs quotes"),
+        ("-reducer absent.py", "no program \"absent.py\""),
+        ("-numReduceTasks -1", "not a whole number"),
+        ("-D trimtab.balanced=true", "only trimtab.balance"),
+        ("-D novalue", "NAME=VALUE"),
+        (
+            "-partitioner KeyFieldBasedPartitioner -D mapred.text.key.partitioner.options=-k1,x",
+            "-k1,x",
+        ),
+        (
+            "-partitioner TotalOrderPartitioner -numReduceTasks 2 -D total.order.partitioner.path=in",
+            "SequenceFile",
+        ),
+        ("-files absent", "absent"),
+        ("-files in,other/in", "have the name in"),
+        ("-files in#../up", "plain name"),
+        ("-input viewfs://cluster/in", "viewfs://"),
+        ("--balance hash", "--balance"),
+        ("--workers none", "--workers"),
+    ] {
+        let job =
+            format!("trimtab streaming -input in -output out -mapper \"touch $PWD/ran\" {options}");
+        sandbox.fails(&job, &[says]);
+        assert!(!sandbox.path("ran").exists(), "{options}");
+    }
+    sandbox.fails("trimtab streaming -input in", &["-output"]);
+    sandbox.fails("trimtab hadoop jar mine.jar -input in -output out", &["runs no Java"]);
+    sandbox.fails("trimtab hadoop jar mine.jar WordCount in out", &["runs no Java"]);
+}
+
+#[test]
+fn a_missing_input_or_an_existing_output_exits_with_five() {
+    let sandbox = Sandbox::with_input("x\n");
+    sandbox.succeeds("trimtab streaming -input in -output out");
+    for (paths, says) in
+        [("-input absent -output new", "absent"), ("-input in -output out", "exists")]
+    {
+        let finished = sandbox.run(&format!("trimtab streaming {paths}"));
+        assert_eq!(finished.status.code(), Some(5));
+        assert_says(&finished.stderr, &[says]);
+    }
+    let quiet = sandbox.succeeds("trimtab --overwrite streaming -input in -q -output out");
+    assert_eq!(quiet.stderr, "");
+}
+
+#[test]
+fn verbose_hides_secrets() {
+    let job =
+        "trimtab streaming -input in -output - -verbose -D fs.s3a.secret.key=hush -Dmine=shown";
+    let stderr = Sandbox::with_input("x\n").succeeds(job).stderr;
+    assert!(stderr.contains("mine=shown") && !stderr.contains("hush"), "{stderr}");
+}

@@ -1,0 +1,124 @@
+//! A job's properties, under their present names.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use trimtab::Result;
+
+use crate::arguments::pair;
+use crate::usage;
+
+/// Each old name that matters here or to a program, and what follows `mapreduce.` in the new one.
+const RENAMED: &[(&str, &str)] = &[
+    ("mapred.reduce.tasks", "job.reduces"),
+    ("mapred.map.tasks", "job.maps"),
+    ("mapred.job.name", "job.name"),
+    ("mapred.job.queue.name", "job.queuename"),
+    ("mapred.job.priority", "job.priority"),
+    ("mapred.output.key.comparator.class", "job.output.key.comparator.class"),
+    ("mapred.output.value.groupfn.class", "job.output.group.comparator.class"),
+    ("mapred.text.key.comparator.options", "partition.keycomparator.options"),
+    ("mapred.text.key.partitioner.options", "partition.keypartitioner.options"),
+    ("map.output.key.field.separator", "map.output.key.field.separator"),
+    ("total.order.partitioner.path", "totalorderpartitioner.path"),
+    ("mapred.textoutputformat.separator", "output.textoutputformat.separator"),
+    ("mapred.output.compress", "output.fileoutputformat.compress"),
+    ("mapred.output.compression.codec", "output.fileoutputformat.compress.codec"),
+    ("mapred.output.compression.type", "output.fileoutputformat.compress.type"),
+    ("mapred.compress.map.output", "map.output.compress"),
+    ("mapred.input.dir.recursive", "input.fileinputformat.input.dir.recursive"),
+    ("mapred.input.pathFilter.class", "input.pathFilter.class"),
+    ("mapred.min.split.size", "input.fileinputformat.split.minsize"),
+    ("mapred.max.split.size", "input.fileinputformat.split.maxsize"),
+    ("mapred.line.input.format.linespermap", "input.lineinputformat.linespermap"),
+    ("key.value.separator.in.input.line", "input.keyvaluelinerecordreader.key.value.separator"),
+    ("mapred.task.timeout", "task.timeout"),
+    ("mapred.map.max.attempts", "map.maxattempts"),
+    ("mapred.reduce.max.attempts", "reduce.maxattempts"),
+    ("mapred.map.tasks.speculative.execution", "map.speculative"),
+    ("mapred.reduce.tasks.speculative.execution", "reduce.speculative"),
+    ("mapred.job.map.memory.mb", "map.memory.mb"),
+    ("mapred.job.reduce.memory.mb", "reduce.memory.mb"),
+    ("mapred.map.child.env", "map.env"),
+    ("mapred.reduce.child.env", "reduce.env"),
+    ("mapred.cache.files", "job.cache.files"),
+    ("mapred.cache.archives", "job.cache.archives"),
+];
+
+/// A property whose name has one of these is not shown.
+const SECRETS: [&str; 8] =
+    ["secret", "password", "passwd", "token", "credential", "access", "account", "apikey"];
+
+/// An empty value is kept, since it hides what a file has set, but it counts as none.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    pub fn set(&mut self, name: &str, value: &str) {
+        let name = match RENAMED.iter().find(|(old, _)| *old == name) {
+            Some((_, new)) => format!("mapreduce.{new}"),
+            None if name == "fs.default.name" => "fs.defaultFS".into(),
+            None => name.into(),
+        };
+        self.0.insert(name, value.into());
+    }
+
+    /// Takes `NAME=VALUE`.
+    pub fn assign(&mut self, setting: &str) -> Result<()> {
+        pair(setting, "a property").map(|(name, value)| self.set(&name, &value))
+    }
+
+    pub fn set_default(&mut self, name: &str, value: &str) {
+        if self.get(name).is_none() {
+            self.set(name, value);
+        }
+    }
+
+    /// Takes those of one of Hadoop's XML files.
+    pub fn read(&mut self, path: &str) -> Result<()> {
+        usage(format!("cannot read properties from {path}; give them with -D"))
+    }
+
+    pub fn fall_back_on(&mut self, mut defaults: Properties) {
+        defaults.0.append(&mut self.0);
+        *self = defaults;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.0.iter().map(|(name, value)| (&name[..], &value[..]));
+        all.filter(|(_, value)| !value.is_empty())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// A tab by default.
+    pub fn separator(&self, name: &str) -> Vec<u8> {
+        self.get(name).unwrap_or("\t").into()
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        value.trim().parse().map(Some).or_else(|_| {
+            usage(format!("{name} is {value:?}, which is not a whole number in its range"))
+        })
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        let parsed = value.trim().to_ascii_lowercase().parse();
+        parsed.map(Some).or_else(|_| usage(format!("{name} is {value:?}, and not true or false")))
+    }
+
+    /// A line for each.
+    pub fn shown(&self) -> String {
+        let line = |(name, value): (&str, &str)| {
+            let lower = name.to_ascii_lowercase();
+            let is_secret = lower.ends_with("key") || SECRETS.iter().any(|s| lower.contains(s));
+            format!("\n\t{name}={}", if is_secret { "(hidden)" } else { value })
+        };
+        self.iter().map(line).collect()
+    }
+}
