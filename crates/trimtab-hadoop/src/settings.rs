@@ -121,6 +121,14 @@ impl Settings {
             is_balanced: properties.flag(BALANCE)? == Some(true),
         })
     }
+
+    /// Those that will be run.
+    pub fn commands(&self) -> impl Iterator<Item = &str> {
+        [&self.mapper, &self.combiner, &self.reducer].into_iter().filter_map(|step| match step {
+            Step::Program(command) => Some(&command[..]),
+            _ => None,
+        })
+    }
 }
 
 fn steps(arguments: &Arguments, reducers: u32) -> Result<[Step; 3]> {

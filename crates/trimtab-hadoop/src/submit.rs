@@ -15,7 +15,7 @@ use crate::input::at_commas;
 use crate::job::{Spec, find_program, words};
 use crate::log::{self, JobLog};
 use crate::paths::{Paths, uri};
-use crate::settings::{BALANCE, Settings, Step};
+use crate::settings::{BALANCE, Settings};
 use crate::{JOB, shipping, usage};
 
 /// Hadoop tries a task four times.
@@ -105,10 +105,9 @@ fn prepare(
     }
     let (scratch, shipped) = shipped.unzip();
     let folders: Vec<&Path> = shipped.iter().chain([&launch_folder]).map(|path| &**path).collect();
-    for step in [&settings.mapper, &settings.combiner, &settings.reducer] {
-        if let Step::Program(command) = step {
-            find_program(words(command).next().unwrap_or_default(), &folders)?;
-        }
+    // A cluster's nodes have programs of their own.
+    for command in settings.commands().filter(|_| flags.engine.cluster().is_none()) {
+        find_program(words(command).next().unwrap_or_default(), &folders)?;
     }
     let properties = &mut arguments.properties;
     let boundaries =

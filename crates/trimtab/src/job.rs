@@ -172,6 +172,11 @@ impl Job {
         self.sent_as(path.into(), read)
     }
 
+    /// Has the files that a command names copied to every node, as [`Text::pipe`] does for its own.
+    pub fn ship_named_in(&self, command: &str) {
+        note_command(command);
+    }
+
     /// Has a file or folder copied to every node, if the job runs on a cluster. [`crate::shipped`]
     /// finds it there, and so does a relative path. Files that a command names need none of this.
     pub fn ship(&self, path: impl Into<PathBuf>) {

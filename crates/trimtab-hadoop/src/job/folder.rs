@@ -16,13 +16,14 @@ const MOST_LINKS: usize = 1000;
 pub(super) fn fill(folder: &Path, spec: &Spec) -> io::Result<()> {
     fs::create_dir(folder)?;
     if let Some(shipped) = &spec.shipped {
-        for entry in fs::read_dir(shipped)? {
+        for entry in fs::read_dir(trimtab::shipped(shipped).map_err(io::Error::other)?)? {
             let entry = entry?;
             symlink(entry.path(), folder.join(entry.file_name()))?;
         }
     }
-    // Another machine may have no such folder.
-    let entries = fs::read_dir(&spec.launch_folder).into_iter().flatten().flatten();
+    // On a cluster's node, this is what has been brought of the launch folder.
+    let launch_folder = std::env::current_dir()?;
+    let entries = fs::read_dir(&launch_folder).into_iter().flatten().flatten();
     let names = entries.map(|entry| entry.file_name());
     let mut names: Vec<_> = names
         .filter(|name| !name.as_encoded_bytes().starts_with(b".trimtab-"))
@@ -35,11 +36,11 @@ pub(super) fn fill(folder: &Path, spec: &Spec) -> io::Result<()> {
             commands.into_iter().flatten().chain(arguments.environment.iter().map(|v| &v.1));
         let words =
             texts.flat_map(|text| text.split([' ', '/', '=', ':', ';', '|', '<', '\'', '"']));
-        let exists = |word: &&str| spec.launch_folder.join(word).exists();
+        let exists = |word: &&str| launch_folder.join(word).exists();
         names = words.filter(exists).map(Into::into).collect();
     }
     for name in names {
-        match symlink(spec.launch_folder.join(&name), folder.join(name)) {
+        match symlink(launch_folder.join(&name), folder.join(name)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             linked => linked?,
         }

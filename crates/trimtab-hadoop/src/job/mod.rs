@@ -56,6 +56,8 @@ pub(crate) fn build(job: &Job) -> UserResult<Plan> {
     let [spec] = job.paths(["SPEC"])?;
     let spec: Spec = serde_json::from_slice(spec.as_os_str().as_encoded_bytes())?;
     let settings = Settings::new(&spec.arguments)?;
+    spec.shipped.iter().for_each(|folder| job.ship(folder));
+    settings.commands().for_each(|command| job.ship_named_in(command));
     let reducers = settings.reducers;
     let has_offsets = settings.mapper == Step::PassThrough && settings.reading.has_offsets();
     let partitioner = Partitioner::new(&spec.arguments, has_offsets, || match reducers {

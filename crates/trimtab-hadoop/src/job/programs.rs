@@ -123,8 +123,8 @@ impl<'a> Programs<'a> {
         let environment = || environment::of(spec, self.task, self.split, [&folder, &temporary]);
         let environment = self.environment.get_or_init(environment).clone();
         // No link can stand in for the launch folder's parent.
-        let mut words = words(command).map(|word| match spec.launch_folder.join(word) {
-            above if word.starts_with("../") && above.exists() => above.into_os_string(),
+        let mut words = words(command).map(|word| match std::path::absolute(word) {
+            Ok(above) if word.starts_with("../") && above.exists() => above.into_os_string(),
             _ => word.into(),
         });
         let name = words.next().unwrap_or_default();

@@ -56,8 +56,12 @@ impl Program {
     }
 
     pub fn direct(direct: Direct) -> Program {
-        let program = Program::new(direct.role, &direct.shown);
-        Program { direct: Some(direct), ..program }
+        Program {
+            role: direct.role,
+            command: direct.shown.clone(),
+            key: None,
+            direct: Some(direct),
+        }
     }
 
     pub fn for_key(&self, key: BString) -> Result<Program> {

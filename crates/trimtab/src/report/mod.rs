@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use trimtab_io::REPORT_FOLDER;
 
 use crate::{CostModel, Error, Result};
-pub use nodes::NodeReport;
 pub use advice::is_worth_saying;
+pub use nodes::NodeReport;
 pub use reads::Reads;
 
 /// Raised only when a reader of the old version would misread the new.

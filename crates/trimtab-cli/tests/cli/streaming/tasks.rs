@@ -26,7 +26,8 @@ fn a_combiner_is_started_for_each_partition_and_keeps_keys_of_several_fields() {
 
 #[test]
 fn little_memory_changes_no_part() {
-    let words: String = (0..60_000u64).map(|n| format!("LongValueSum:{}\t1\n", n * n % 997)).collect();
+    let words: String =
+        (0..60_000u64).map(|n| format!("LongValueSum:{}\t1\n", n * n % 997)).collect();
     let sandbox = Sandbox::with_input(words);
     sandbox.write("sum", "awk '{n[$1] += $2} END {for (key in n) print key \"\\t\" n[key]}'");
     let job = format!("{JOB} -mapper cat -numReduceTasks 3 --workers 2");
