@@ -1,6 +1,6 @@
 """A Ray cluster on this machine, for use under `.ci/offline`.
 
-`python -m ray_nodes CPUS COMMAND...` runs a command beside three nodes, with $TRIMTAB_CLUSTER set.
+`python -m ray_nodes NAMES CPUS COMMAND...` runs a command beside one, with $TRIMTAB_CLUSTER set.
 """
 
 import os
@@ -22,18 +22,19 @@ TUNING = dict(
 
 
 class Nodes:
-    """`n0`, which is the head, `n1` and `n2`. Each node's processes find its name in $NODE."""
+    """The first is the head. Each node's processes find its name in $NODE."""
 
-    def __init__(self, cpus: int, store_bytes: int = 200 << 20, is_tuned: bool = True) -> None:
+    def __init__(self, cpus: int, store_bytes: int = 200 << 20, is_tuned: bool = True, names: str = "n0,n1,n2") -> None:
         from ray.cluster_utils import Cluster
 
         assert os.environ.get("RAY_USAGE_STATS_REPORT_URL") == "", "run this under .ci/offline"
         self.cpus, self.store_bytes, self.cluster = cpus, store_bytes, Cluster()
         self.live: dict[str, Any] = {}
         config = TUNING if is_tuned else {}
-        self.add("n0", include_dashboard=False, no_monitor=True, _system_config=config)
-        self.add("n1")
-        self.add("n2")
+        head, *others = names.split(",")
+        self.add(head, include_dashboard=False, no_monitor=True, _system_config=config)
+        for name in others:
+            self.add(name)
         self.address: str = self.cluster.address
 
     def add(self, name: str, **settings: Any) -> None:
@@ -72,9 +73,9 @@ def processes(node: str | None = None, having: bytes = b"") -> list[int]:
 
 
 if __name__ == "__main__":
-    nodes = Nodes(int(sys.argv[1]))
+    nodes = Nodes(int(sys.argv[2]), names=sys.argv[1])
     try:
         ours = {"TRIMTAB_CLUSTER": nodes.address, "TRIMTAB_PYTHON": sys.executable}
-        sys.exit(subprocess.call(sys.argv[2:], env=os.environ | ours))
+        sys.exit(subprocess.call(sys.argv[3:], env=os.environ | ours))
     finally:
         nodes.close()

@@ -16,7 +16,21 @@ const AHEAD: (f64, usize) = (0.002, 512);
 /// A call that has waited this long behind others is taken back, since another slot may be idle.
 const STALE: Duration = Duration::from_millis(10);
 
+/// Both times are this much longer for slots that are a network's round trip away.
+const FAR: u32 = 25;
+
 impl Scheduler {
+    /// One for slots on other machines.
+    pub fn across_a_network() -> Scheduler {
+        Scheduler { is_far: true, ..Scheduler::default() }
+    }
+
+    /// The seconds of [`AHEAD`], and [`STALE`].
+    fn leeway(&self) -> (f64, Duration) {
+        let factor = if self.is_far { FAR } else { 1 };
+        (AHEAD.0 * f64::from(factor), STALE * factor)
+    }
+
     /// Afterwards no free slot has a task that it should start. That was so before the event too, so
     /// of the queues by node only those `to_visit` need a look.
     pub(super) fn fill_slots(&mut self) {
@@ -125,7 +139,7 @@ impl Scheduler {
         let Some(last) = last.filter(|last| last.is_call && !last.is_unwanted) else { return };
         let (job, stage) = (last.task.job, last.task.stage);
         let Some((seconds, _)) = self.jobs[&job].stages[stage.0].mean else { return };
-        let depth = ((AHEAD.0 / seconds) as usize).min(AHEAD.1);
+        let depth = ((self.leeway().0 / seconds) as usize).min(AHEAD.1);
         // Only when half is used up, so that they go in batches.
         if held > depth / 2 {
             return;
@@ -146,6 +160,7 @@ impl Scheduler {
     /// Takes back calls that have waited too long behind others, or else those that a task in the
     /// lanes should now go before.
     pub(super) fn recall(&mut self, for_priority: bool) {
+        let (ahead, stale) = self.leeway();
         for seat in std::mem::take(&mut self.with_backlog) {
             let Some(next) = self.nodes.given(seat).get(1).map(|next| &self.running[next]) else {
                 continue;
@@ -156,8 +171,8 @@ impl Scheduler {
                 if self.lanes.keys().next().is_some_and(|first| first.job != job.id) {
                     self.commands.push(Command::Recall(seat));
                 }
-            } else if self.now > next.since + STALE {
-                job.stages[next.task.stage.0].mean = Some((AHEAD.0, 1.0));
+            } else if self.now > next.since + stale {
+                job.stages[next.task.stage.0].mean = Some((ahead, 1.0));
                 self.commands.push(Command::Recall(seat));
             }
         }

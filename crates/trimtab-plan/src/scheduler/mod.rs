@@ -53,6 +53,7 @@ struct Running {
 /// Shares the slots of all nodes among all jobs.
 #[derive(Default)]
 pub struct Scheduler {
+    is_far: bool,
     now: Duration,
     jobs: BTreeMap<JobId, Job>,
     latest_arrival: Option<(JobId, u64)>,

@@ -74,12 +74,13 @@ struct Coordinator {
 }
 
 pub(super) fn run(
+    scheduler: Scheduler,
     executor: Box<dyn Executor>,
     (settings, slots): Capacity,
     max_tasks: usize,
     inbox: Receiver<Message>,
 ) {
-    let (scheduler, roster, jobs, attempts, success, events) = Default::default();
+    let (roster, jobs, attempts, success, events) = Default::default();
     let (started, room) = (Instant::now(), (max_tasks, max_tasks));
     let mut coordinator = Coordinator {
         scheduler,

@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use trimtab_io::Scratch;
 use trimtab_plan::JobId;
+use trimtab_plan::scheduler::Scheduler;
 use trimtab_plan::weighted::Node;
 
 use crate::cluster::{Head, Lease, Needs, RayExecutor};
@@ -115,6 +116,7 @@ impl Engine {
             Some(head) => Box::new(RayExecutor::new(head, options.pass_env.clone(), notify)),
             None => executor::start(options, &jobs, budget, scratch.path(), notify),
         };
+        let scheduler = cluster.as_ref().map(|_| Scheduler::across_a_network()).unwrap_or_default();
         let (capacity, max_tasks) = (nodes.capacity(), options.max_queued_tasks());
         Ok(Engine {
             jobs: jobs.into(),
@@ -126,7 +128,7 @@ impl Engine {
             max_unfinished: options.max_queued_jobs(),
             messages,
             coordinator: Some(spawn(move || {
-                coordinator::run(executor, capacity, max_tasks, inbox)
+                coordinator::run(scheduler, executor, capacity, max_tasks, inbox)
             })?),
             scratch,
         })
