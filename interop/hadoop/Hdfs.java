@@ -9,6 +9,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.FutureTask;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.crypto.key.KeyProvider;
 import org.apache.hadoop.fs.FsShell;
@@ -154,6 +155,32 @@ public class Hdfs {
     }
   }
 
+  /** Each thread streams its share of the file, and discards it. */
+  static long read(Path path, int threads) throws Exception {
+    long size = files.getFileStatus(path).getLen(), total = 0;
+    var shares = new ArrayList<FutureTask<Long>>();
+    for (int thread = 0; thread < threads; thread++) {
+      long start = size * thread / threads, end = size * (thread + 1) / threads;
+      shares.add(new FutureTask<>(() -> read(path, start, end)));
+      new Thread(shares.get(thread)).start();
+    }
+    for (var share : shares) {
+      total += share.get();
+    }
+    return total;
+  }
+
+  static long read(Path path, long start, long end) throws Exception {
+    byte[] buffer = new byte[1 << 16];
+    try (var in = files.open(path)) {
+      in.seek(start);
+      while (in.getPos() < end) {
+        in.readFully(buffer, 0, (int) Math.min(buffer.length, end - in.getPos()));
+      }
+      return in.getPos() - start;
+    }
+  }
+
   static String obey(String[] words) throws Exception {
     switch (words[0]) {
       case "put" -> { // LOCAL PATH COPIES BLOCK_BYTES
@@ -162,6 +189,9 @@ public class Hdfs {
         IOUtils.copyBytes(new FileInputStream(words[1]), out, 65536, true);
       }
       case "get" -> files.copyToLocalFile(false, new Path(words[1]), new Path(words[2]), true);
+      case "read" -> { // PATH THREADS
+        return String.valueOf(read(new Path(words[1]), Integer.parseInt(words[2])));
+      }
       case "describe" -> {
         var status = files.getFileStatus(new Path(words[1]));
         return String.format(
