@@ -149,10 +149,8 @@ def test_folders_patterns_and_odd_names_read_as_local_ones_do(cluster, top):
 
 def test_every_way_of_naming_the_cluster(cluster, top):
     cluster.put(f"{top}/in", b"a\n")
-    asked = f"{cluster.address('http')}/webhdfs/v1/?op=GETFILESTATUS"
-    active = "two" if b"Standby" in subprocess.check_output(["curl", "-sS", asked]) else "one"
-    web, rpc = cluster.address("http", active), cluster.address("rpc", active)
-    for start_of_url in ["hdfs://", "hdfs://mini", f"hdfs://{rpc}", "webhdfs://"]:
+    web, rpc = cluster.address("http"), cluster.address("rpc")
+    for start_of_url in ["hdfs:", "hdfs://", "hdfs://mini", f"hdfs://{rpc}", "webhdfs://"]:
         assert run(f"sort {start_of_url}{top}/in -o -") == b"a\n"
     Path("etc").mkdir()
     Path("etc/hadoop").symlink_to(cluster.conf)
@@ -160,7 +158,10 @@ def test_every_way_of_naming_the_cluster(cluster, top):
     none = {"HADOOP_CONF_DIR": "none"}
     assert run(f"sort webhdfs://{web}{top}/in -o -", **none) == b"a\n"
     fails(f"sort hdfs://{top}/in -o -", "fs.defaultFS", "HADOOP_CONF_DIR", **none)
-    fails(f"sort hdfs://{rpc}{top}/in -o -", "127.0.0.1:9870", "refused", "web port", **none)
+    assert run(f"sort hdfs://{rpc}{top}/in -o -", **none) == b"a\n"
+    other = cluster.address("rpc", "two")
+    fails(f"sort hdfs://{other}{top}/in -o -", "9870 belongs to the namenode", **none)
+    fails(f"sort hdfs://127.0.0.2{top}/in -o -", "127.0.0.2:9870", "refused", "web port", **none)
     fails(f"sort webhdfs://{rpc}{top}/in -o -", "web port", **none)
     assert "secret" not in fails(f"sort hdfs://ann:secret@{rpc}/in -o -", "HADOOP_USER_NAME")
 
@@ -217,8 +218,11 @@ def test_a_block_that_no_datanode_has_fails_the_job(cluster, top):
 def test_the_other_namenode_takes_over_in_the_middle_of_a_job(cluster, top, scheme):
     job = held(f"{scheme}:///text -o {scheme}://{top}/out")
     cluster.ask("fail-over")
-    release()
-    finish(job)
+    try:
+        release()
+        finish(job)
+    finally:
+        cluster.ask("fail-over")
     assert cluster.records(f"{top}/out") == TEXT
 
 
@@ -335,6 +339,20 @@ def test_a_rust_job(cluster, top):
     subprocess.run([BUILT / "examples/wordcount", *paths, *FLAGS], check=True)
     counts = sorted(cluster.records(f"{top}/out").splitlines())
     assert counts == [b"be\t2", b"not\t1", b"or\t1", b"to\t2"]
+
+
+def test_a_store_of_units(cluster, top, monkeypatch):
+    monkeypatch.setenv("TRIMTAB_UNIT_STORE", f"hdfs://{top}/units")
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    Path("greet").write_text("#!/bin/sh\necho hello\n")
+    Path("greet").chmod(0o755)
+    run("unit deploy words:1.2 greet")
+    assert b"1.2" in run("unit list") and run("submit words greet") == b"hello\n"
+    Path("greet").write_text("other")
+    fails("unit deploy words:1.2 greet", "words:1.2")
+    run("unit undeploy words:1.2")
+    fails("submit words greet", "words")
+    assert not [name for name in cluster.get(top) if ".trimtab" in name]
 
 
 def test_python_jobs(top):

@@ -88,7 +88,8 @@ public class Hdfs {
     // A datanode's web server is a client too.
     conf.set(FAILOVER, ConfiguredFailoverProxyProvider.class.getName());
     var service = new MiniDFSNNTopology.NSConf("mini");
-    service.addNN(new MiniDFSNNTopology.NNConf("one")).addNN(new MiniDFSNNTopology.NNConf("two"));
+    service.addNN(new MiniDFSNNTopology.NNConf("one").setHttpPort(9870));
+    service.addNN(new MiniDFSNNTopology.NNConf("two"));
     cluster =
         new MiniDFSCluster.Builder(conf, new File("data").getAbsoluteFile())
             .nnTopology(new MiniDFSNNTopology().addNameservice(service))

@@ -55,8 +55,8 @@ def path(given: StrPath) -> str:
     name = os.path.expanduser(os.fspath(given))
     if not name:
         raise UsageError("a path is empty")
-    schemes = ["s3", "s3a", "gs", "az", "hbase", "hdfs", "webhdfs", "swebhdfs"]
-    is_url = name.startswith(tuple(f"{scheme}://" for scheme in schemes))
+    stores = ("s3://", "s3a://", "gs://", "az://", "hbase://")
+    is_url = name.startswith((*stores, "hdfs:/", "webhdfs:/", "swebhdfs:/"))
     return name if name == "-" or is_url else os.path.join(os.getcwd(), name)
 
 

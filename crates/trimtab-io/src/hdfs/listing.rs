@@ -10,35 +10,36 @@ use serde::Deserialize;
 use super::{Place, Status};
 use crate::cache::Version;
 use crate::listing::{WILDCARDS, is_asked_for, is_hidden};
-use crate::{Error, InputFile, Remote, Result};
+use crate::{Error, InputFile, Remote, Result, map_in_parallel};
 
 type Entries = Vec<(Place, Status)>;
 
 pub(crate) fn list(url: &Path) -> Result<Vec<InputFile>> {
     let (place, mut files) = (Place::of(url)?, Vec::new());
-    let mut last: Option<String> = None;
-    for (found, status) in place.matches().map_err(place.failed_to("read"))? {
-        // `logs/**/*` matches a folder and then each file in it, which must not be read twice.
-        if !last.as_ref().is_some_and(|folder| Path::new(&found.path).starts_with(folder)) {
-            last = Some(found.path.clone());
-            add(found, &status, &mut files)?;
-        }
-    }
-    match last {
-        Some(_) => Ok(files),
-        None if place.path.contains(WILDCARDS) => Err(Error::NoMatch(url.into())),
-        None => Err(Error::Missing(url.into())),
+    let mut found = place.matches().map_err(place.failed_to("read"))?;
+    // `logs/**/*` matches a folder and then each file in it, which must not be read twice.
+    found.dedup_by(|(later, _), (folder, _)| Path::new(&later.path).starts_with(&folder.path));
+    match found.is_empty() {
+        false => add(&found, &mut files).map(|()| files),
+        true if place.path.contains(WILDCARDS) => Err(Error::NoMatch(url.into())),
+        true => Err(Error::Missing(url.into())),
     }
 }
 
-fn add(place: Place, status: &Status, files: &mut Vec<InputFile>) -> Result<()> {
-    if !status.is_folder() {
-        files.push(place.input_file(status)?);
-        return Ok(());
+fn add(found: &Entries, files: &mut Vec<InputFile>) -> Result<()> {
+    let folders = Vec::from_iter(found.iter().filter(|(_, status)| status.is_folder()));
+    let list = |(folder, _): &&(Place, Status)| folder.entries().map_err(folder.failed_to("read"));
+    let mut listings = map_in_parallel(&folders, list)?.into_iter();
+    for (place, status) in found {
+        match status.is_folder().then(|| listings.next()).flatten() {
+            Some(mut entries) => {
+                entries.retain(|(entry, _)| !is_hidden(entry.path.as_ref()));
+                add(&entries, files)?;
+            }
+            None => files.push(place.input_file(status)?),
+        }
     }
-    let entries = place.entries().map_err(place.failed_to("read"))?;
-    let mut visible = entries.into_iter().filter(|(entry, _)| !is_hidden(entry.path.as_ref()));
-    visible.try_for_each(|(entry, status)| add(entry, &status, files))
+    Ok(())
 }
 
 impl Status {

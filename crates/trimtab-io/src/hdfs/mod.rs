@@ -26,12 +26,11 @@ pub use read::Block;
 
 use crate::{Error, Result};
 
-/// Whether a path starts with `hdfs://`, `webhdfs://` or `swebhdfs://`.
+/// Whether a path starts with `hdfs:/`, `webhdfs:/` or `swebhdfs:/`. To Hadoop, `hdfs:/a` is
+/// `hdfs:///a`.
 pub fn is_url(path: &Path) -> bool {
     let path = path.as_os_str().as_encoded_bytes();
-    ["hdfs://", "webhdfs://", "swebhdfs://"]
-        .iter()
-        .any(|scheme| path.starts_with(scheme.as_bytes()))
+    ["hdfs:/", "webhdfs:/", "swebhdfs:/"].iter().any(|scheme| path.starts_with(scheme.as_bytes()))
 }
 
 /// `fs.defaultFS` of Hadoop's configuration, such as `hdfs://prod`, if that is HDFS.
@@ -97,9 +96,10 @@ impl Place {
     /// Finds the cluster of a URL in Hadoop's configuration. The path is taken as it is written,
     /// without percent-decoding.
     pub fn of(url: &Path) -> Result<Place> {
-        let pieces = url.to_str().filter(|_| is_url(url)).and_then(|url| url.split_once("://"));
+        let pieces = url.to_str().filter(|_| is_url(url)).and_then(|url| url.split_once(':'));
         let unnamed = |why| Error::on("use", Path::new("an HDFS URL"))(invalid(why));
         let (scheme, rest) = pieces.ok_or_else(|| unnamed("it must be UTF-8, as in hdfs:///a"))?;
+        let rest = rest.strip_prefix("//").unwrap_or(rest);
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         // Either could hold a credential, so the URL is not repeated.
         if !is_authority(authority) || path.contains("?delegation=") {

@@ -1,6 +1,6 @@
 //! WebHDFS requests: which namenode gets them, when they are made again, and what their errors say.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
@@ -25,17 +25,23 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const PATIENCE_WITH_SILENCE: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How long a server that has failed is asked last. After that it may be the nearest again.
+const SUSPICION: Duration = Duration::from_secs(300);
 
-/// The servers whose last request from this process failed. They are asked last.
-static SUSPECTS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+/// The servers whose last request from this process failed, and when.
+static SUSPECTS: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn is_suspect(server: &str) -> bool {
-    SUSPECTS.lock().unwrap_or_else(PoisonError::into_inner).contains(server)
+    let suspects = SUSPECTS.lock().unwrap_or_else(PoisonError::into_inner);
+    suspects.get(server).is_some_and(|failed| failed.elapsed() < SUSPICION)
 }
 
 pub(super) fn note(server: &str, has_failed: bool) {
     let mut suspects = SUSPECTS.lock().unwrap_or_else(PoisonError::into_inner);
-    let _ = if has_failed { suspects.insert(server.into()) } else { suspects.remove(server) };
+    match has_failed {
+        true => suspects.insert(server.into(), Instant::now()),
+        false => suspects.remove(server),
+    };
 }
 
 pub(super) type Parameters<'a> = [(&'a str, String)];
@@ -112,7 +118,7 @@ impl Place {
         parameters: &Parameters,
     ) -> io::Result<T> {
         let body = self.call(method, operation, parameters)?.body;
-        let named = serde_json::from_slice::<std::collections::BTreeMap<String, T>>(&body);
+        let named = serde_json::from_slice::<BTreeMap<String, T>>(&body);
         // The parser's message could quote a block's token.
         named.ok().and_then(|named| named.into_values().next()).ok_or_else(|| {
             io::Error::other(format!("the answer to {operation} is not that of WebHDFS"))

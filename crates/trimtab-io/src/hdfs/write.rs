@@ -43,8 +43,14 @@ impl Place {
     /// Makes it a copy of a local file, whole or not at all, with any folders above it.
     pub fn put(&self, local: &Path, overwrite: bool) -> io::Result<()> {
         let staged = self.hidden_sibling();
+        // A file in the folder's place must not pass for the file that is to be written.
+        let in_the_way = |error: io::Error| match error.kind() {
+            ErrorKind::AlreadyExists => io::Error::new(ErrorKind::NotADirectory, error),
+            _ => error,
+        };
         self.join("..")
             .make_folder()
+            .map_err(in_the_way)
             .and_then(|()| staged.upload(local, &AtomicBool::new(false)))
             .and_then(|()| staged.rename(self, overwrite))
             .inspect_err(|_| drop(staged.remove(false)))
