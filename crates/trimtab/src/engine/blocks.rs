@@ -16,10 +16,13 @@ const SMALLEST_LOCATED: u64 = 1 << 20;
 /// Neighbours share a task up to this size, which is that of a usual block.
 const LARGEST_SHARED: u64 = 128 << 20;
 
+/// A block's bytes, and the nodes on its holders' hosts.
+type Held = (Range<u64>, Vec<NodeId>);
+
 /// Where the blocks of a stage's files are.
 pub(super) struct Blocks {
-    /// By the file's name, in order: each block's bytes, and the nodes on its holders' hosts.
-    files: HashMap<String, Vec<(Range<u64>, Vec<NodeId>)>>,
+    /// By the file's name, in order.
+    files: HashMap<String, Vec<Held>>,
 }
 
 impl Blocks {
@@ -71,7 +74,7 @@ impl Blocks {
         held.into_iter().filter(|(_, bytes)| Some(*bytes) == most).map(|(node, _)| node).collect()
     }
 
-    fn of_file(&self, name: &str) -> &[(Range<u64>, Vec<NodeId>)] {
+    fn of_file(&self, name: &str) -> &[Held] {
         self.files.get(name).map_or(&[], Vec::as_slice)
     }
 
