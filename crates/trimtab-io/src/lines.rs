@@ -4,7 +4,17 @@ use std::io::{self, Read};
 
 /// The number of newlines in `bytes`.
 pub fn count_lines(bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', bytes).count() as u64
+    // Sums of one byte each become vector code that is twice as fast as `memchr`'s count.
+    let (rows, rest) = bytes.as_chunks::<64>();
+    let mut total = memchr::memchr_iter(b'\n', rest).count() as u64;
+    for rows in rows.chunks(u8::MAX.into()) {
+        let mut sums = [0; 64];
+        for row in rows {
+            sums.iter_mut().zip(row).for_each(|(sum, &byte)| *sum += u8::from(byte == b'\n'));
+        }
+        total += sums.into_iter().map(u64::from).sum::<u64>();
+    }
+    total
 }
 
 /// What one read brought.
@@ -89,5 +99,16 @@ impl LineBuffer {
     /// The bytes held, which grow with a long line.
     pub fn held(&self) -> usize {
         self.filled
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_sum_of_newlines_overflows() {
+        for length in [0, 63, 64, 255 * 64, 256 * 64 + 1, 100_000] {
+            assert_eq!(super::count_lines(&vec![b'\n'; length]), length as u64);
+            assert_eq!(super::count_lines(&b"a\nb".repeat(length)), length as u64);
+        }
     }
 }

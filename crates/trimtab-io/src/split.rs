@@ -16,6 +16,8 @@ use crate::{
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// No more of a remote file is fetched only to number a line in a message.
 const MOST_COUNTED: u64 = 256 << 20;
+/// The most that is fetched ahead beyond a split.
+const OVERHANG: u64 = 32 << 10;
 
 /// The lines of a file that start within a range of its bytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -210,7 +212,8 @@ impl<'a> SplitReader<'a> {
     pub fn open(split: &'a Split, buffer: &'a mut LineBuffer) -> Result<SplitReader<'a>> {
         let open = || {
             let (file, Range { start, end }) = (split.open_file()?, split.bytes());
-            file.will_read(start.saturating_sub(1)..end);
+            // The last line ends after the split, and asking for its end then would be one more wait.
+            file.will_read(start.saturating_sub(1)..end + (split.size() / 1024).min(OVERHANG));
             let codec = match start == 0 || file.is_remote() {
                 true => Codec::of_file(split.name.as_ref(), &file)?,
                 false => None,

@@ -12,7 +12,7 @@ use std::time::Duration;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
-use object_store::{ObjectStore, RetryConfig};
+use object_store::{ClientOptions, ObjectStore, RetryConfig};
 
 const OPT_IN: &str = "TRIMTAB_INSTANCE_CREDENTIALS";
 const PREFIXES: [&str; 4] = ["AWS_", "GOOGLE_", "AZURE_", OPT_IN];
@@ -132,7 +132,12 @@ impl Environment {
                 let endpoint = given.get(AmazonS3ConfigKey::S3Endpoint);
                 let endpoint = endpoint.or(given.get(AmazonS3ConfigKey::Endpoint)).unwrap_or("");
                 // Whoever spells out `http://` has chosen it.
-                let builder = AmazonS3Builder::new().with_allow_http(endpoint.starts_with("http:"));
+                let is_plain = endpoint.starts_with("http:");
+                // Loading certificates takes longer than a request. With a key, none is sent elsewhere.
+                let needs_no_tls = is_plain && given.has([AmazonS3ConfigKey::AccessKeyId]);
+                let options = ClientOptions::new().with_no_system_certificates(needs_no_tls);
+                let builder =
+                    AmazonS3Builder::new().with_client_options(options.with_allow_http(is_plain));
                 let builder = build!(builder, given).with_bucket_name(bucket).with_retry(retry);
                 (builder.build().map(shared), endpoint.into())
             }
