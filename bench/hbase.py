@@ -52,7 +52,7 @@ def measure(cluster: Cluster, trimtab: str, runs: int, work: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trimtab", default="target/release/trimtab")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         cluster = Cluster(Path(work), SERVERS)

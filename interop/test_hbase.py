@@ -254,6 +254,13 @@ def test_regions_are_the_partitions(cluster, odd):
     assert described.split()[3:] == ["6", regions[6][1], "start=%80&stop="]
 
 
+def test_a_streaming_job_reads_a_table(long):
+    job = ["-input", f"{long}?start=01000&stop=09000", "-output", "out", "-mapper", "cat"]
+    finish(start("streaming", *job, "-reducer", "cat", flags=[]))
+    wanted = LONG_LINES.splitlines()[3000:27000]
+    assert sorted(Path("out/part-00000").read_bytes().splitlines()) == wanted
+
+
 def test_a_rust_program_reads_by_job_and_by_partition(users):
     command = [BUILT / "examples/hbase_sum", f"{users}?columns=a:age", "--executor", "processes"]
     assert subprocess.check_output(command) == b"age\t35\n[31, 4]\n"
