@@ -18,7 +18,7 @@ from inputs import provide, remove
 from timing import ENVIRONMENT, digest
 from workloads import BENCH, COUNT, SORT, TRIMTAB, python_example
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 QUICK = ["--quiet", "--no-sync"]
 
 

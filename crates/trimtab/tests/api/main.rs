@@ -42,6 +42,11 @@ const NOT_ON_RAY: &[&str] = &[
     "idle_nodes_take_the_partitions_of_a_busy_one",
 ];
 
+/// The variable sends every engine to that cluster, unless it names local nodes.
+fn is_on_ray() -> bool {
+    std::env::var_os("TRIMTAB_CLUSTER").is_some()
+}
+
 fn jobs() -> Jobs {
     [
         balancing::jobs,
@@ -91,14 +96,12 @@ fn main() -> ExitCode {
         ("shapes", shapes::STORIES, both),
         ("sharing", sharing::STORIES, both),
     ];
-    // The variable sends every engine to that cluster, unless it names local nodes.
-    let is_on_ray = std::env::var_os("TRIMTAB_CLUSTER").is_some();
     let mut trials = Vec::new();
     for (topic, stories, executors) in topics {
         for &(name, story) in stories {
             let is_local = NOT_ON_RAY.iter().any(|part| format!("{topic}::{name}").contains(part));
             let on_ray = if is_local { &[][..] } else { &[("ray", ExecutorKind::Processes)] };
-            let executors = if is_on_ray { on_ray } else { executors };
+            let executors = if is_on_ray() { on_ray } else { executors };
             for &(on, executor) in executors {
                 trials.push(Trial::test(format!("{topic}::{name}::{on}"), move || {
                     story(executor);

@@ -172,7 +172,10 @@ fn sandbox_of(rows: &[Row], files: usize) -> Sandbox {
 
 /// The records in part order, and the bytes spilled.
 fn run(sandbox: &Sandbox, job: &str, setting: (ExecutorKind, usize, usize)) -> (Vec<BString>, u64) {
-    let engine = sandbox.engine(setting.0, setting.1, setting.2);
+    let mut resources = sandbox.resources(setting.0, setting.1, setting.2);
+    // On this machine, even if the suite runs on a cluster.
+    resources.local_nodes.extend((setting.0 == ExecutorKind::Threads).then(|| "local".into()));
+    let engine = trimtab::Engine::start(crate::jobs(), &resources).unwrap();
     let summary = sandbox.run_on(&engine, job).unwrap_or_else(|e| panic!("{setting:?}: {e}"));
     let records = match summary.output {
         Some(_) => sandbox.lines(),
@@ -194,7 +197,8 @@ fn reference(sandbox: &Sandbox, job: &str, order: Order, expected: Vec<BString>)
 
 fn check(executor: ExecutorKind, job: &str, order: Order, naive: Naive) {
     let mut runner = TestRunner::new(ProptestConfig {
-        cases: 5,
+        // Each engine takes seconds to start there.
+        cases: if crate::is_on_ray() { 1 } else { 5 },
         rng_seed: RngSeed::Fixed(trimtab::stable_hash(job.as_bytes())),
         failure_persistence: None,
         max_shrink_iters: 0,
