@@ -72,8 +72,6 @@ def beside_ray_data(work: Path) -> Iterator[str]:
                 finish(job)
                 ours = (seconds(output), time.perf_counter() - started)
                 rounds.append((*ours, float(finish(start(nodes, peer, source, theirs)).split()[-1])))
-            for part in list(theirs.iterdir()):
-                part.rename(theirs / f"part-{part.name}")
             if digest(output, False) != digest(theirs, False):
                 sys.exit(f"{name}: the outputs differ")
             own, whole, other = map(median, zip(*rounds, strict=True))

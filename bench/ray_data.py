@@ -16,8 +16,17 @@ import sessionize  # noqa: E402
 
 
 def write(rows: Any, output: str) -> None:
-    options = dict(include_header=False, delimiter="\t", quoting_style="none")
-    rows.write_csv(output, arrow_csv_args_fn=lambda: {"write_options": csv.WriteOptions(**options)})
+    """Arrow's CSV writer would quote. The parts' names do not keep their order."""
+
+    def write_block(block: Any) -> Any:
+        columns = [column.combine_chunks().cast(pa.string()) for column in block.columns]
+        lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, "\t"), "", "\n")
+        size = pc.sum(pc.binary_length(lines)).as_py()
+        Path(output, f"part-{os.urandom(8).hex()}").write_bytes(lines.buffers()[2][:size])
+        return pa.table({"rows": [len(lines)]})
+
+    os.mkdir(output)
+    rows.map_batches(write_block, batch_format="pyarrow", batch_size=None).materialize()
 
 
 def read(source: str, names: list[str], delimiter: str) -> Any:
@@ -42,9 +51,7 @@ def count(source: str, output: str) -> None:
 
 
 def sort(source: str, output: str) -> None:
-    with open(next(Path(source).iterdir())) as first:
-        names = [f"c{index}" for index in range(first.readline().count("\t") + 1)]
-    write(read(source, names, "\t").sort(names[0]), output)
+    write(read(source, ["line"], "\x01").sort("line"), output)
 
 
 def sessions(source: str, output: str) -> None:
