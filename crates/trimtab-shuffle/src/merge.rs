@@ -157,9 +157,9 @@ impl Merge {
         self.repeats_key || compare(self.cursors[self.winner.cursor].key_span(), key).is_eq()
     }
 
-    /// Writes all its records to a new run.
-    pub(crate) fn write_run(mut self, workspace: &Workspace) -> Result<RunFile> {
-        let mut writer = RunWriter::create(workspace)?;
+    /// Writes all its records to a new run of about `bytes`, or less.
+    pub(crate) fn write_run(mut self, workspace: &Workspace, bytes: usize) -> Result<RunFile> {
+        let mut writer = RunWriter::create(workspace, bytes)?;
         while self.advance()? {
             writer.push(self.record(), self.repeats_key)?;
         }
@@ -202,7 +202,7 @@ fn narrow(mut inputs: Vec<Input>, memory: usize, workspace: &Workspace) -> Resul
             (end, taken) = (end + 1, taken + size);
         }
         let merge = Merge::new(inputs.drain(next..end).collect())?;
-        let run = Run::File(merge.write_run(workspace)?);
+        let run = Run::File(merge.write_run(workspace, usize::MAX)?);
         needed = needed - taken + buffer_size(&run);
         inputs.insert(next, Input::whole(run, true));
         next += 1;

@@ -24,7 +24,9 @@ impl Run {
     pub fn keep_at(self, path: PathBuf, workspace: &Workspace) -> Result<RunFile> {
         match self {
             Run::File(file) => file,
-            run => Merge::of([run])?.write_run(workspace)?,
+            Run::Memory(ref run) => {
+                Merge::of([self.clone()])?.write_run(workspace, run.footprint())?
+            }
         }
         .move_to(path)
     }

@@ -28,6 +28,9 @@ use crate::record::{Header, PADDING};
 use crate::{Error, Record, Result, Run, Workspace};
 
 const INDEX_ENTRY: u64 = 24;
+/// A small run has about this many blocks, of at least this size. Every task reads a whole block at
+/// each end of its range, in each run, perhaps across a network.
+const BLOCKS: (usize, usize) = (512, 4 << 10);
 
 /// Where a run lies. Its files live only as long as one engine, so the format has no version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -230,9 +233,10 @@ pub(crate) struct RunWriter<'a> {
 }
 
 impl<'a> RunWriter<'a> {
-    pub fn create(workspace: &'a Workspace) -> Result<RunWriter<'a>> {
+    /// `bytes` is about how large the run will be, or more.
+    pub fn create(workspace: &'a Workspace, bytes: usize) -> Result<RunWriter<'a>> {
         let (path, file) = workspace.create_file()?;
-        let block_size = workspace.budget.run_block();
+        let block_size = workspace.budget.run_block().min((bytes / BLOCKS.0).max(BLOCKS.1));
         let buffer = vec![0; workspace.budget.io_block() + block_size];
         let (block_start, filled, offset, index, largest_block) = Default::default();
         Ok(RunWriter {

@@ -105,7 +105,7 @@ impl<'a> ShuffleWriter<'a> {
             return Ok(());
         }
         let prefix = &self.layout.prefix(partition, record.key)[..self.layout.prefix_len()];
-        let mut writer = RunWriter::create(self.workspace)?;
+        let mut writer = RunWriter::create(self.workspace, 0)?;
         writer.push_alone(prefix, record)?;
         self.runs.push(Run::File(writer.finish()?));
         let bytes = prefix.len() + record.key.len() + record.order.len() + record.value.len();
@@ -121,10 +121,10 @@ impl<'a> ShuffleWriter<'a> {
         let (mut run, marks) = self.buffer.sort()?;
         self.histogram.add(marks);
         run.claim = self.workspace.held.as_ref().and_then(|held| held.claim(run.footprint()));
-        let stays = run.claim.is_some();
+        let (stays, bytes) = (run.claim.is_some(), run.footprint());
         let mut run = Run::Memory(Arc::new(run));
         if !stays {
-            run = Run::File(Merge::of([run])?.write_run(self.workspace)?);
+            run = Run::File(Merge::of([run])?.write_run(self.workspace, bytes)?);
         }
         self.runs.push(run);
         Ok(())

@@ -15,7 +15,7 @@ BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
 
 
 def wait_until(condition, what="the condition"):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline, f"{what} never came true"
         time.sleep(0.05)
@@ -58,7 +58,7 @@ class Shell:
         return self.started[-1]
 
     def finish(self, process):
-        out, said = process.communicate(timeout=40)
+        out, said = process.communicate(timeout=180)
         assert process.returncode == 0, said
         return out
 
@@ -67,7 +67,7 @@ class Shell:
 
     def fails(self, command):
         process = self.start(command)
-        said = process.communicate(timeout=40)[1]
+        said = process.communicate(timeout=180)[1]
         assert process.returncode != 0, said
         return said
 

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use trimtab_plan::KeyRange;
+use trimtab_plan::{KeyRange, Position};
 use trimtab_shuffle::{RunFile, RunSource};
 
 use super::exchange::Asks;
@@ -30,6 +30,7 @@ const QUESTIONS_AT_ONCE: usize = 8;
 /// A later search for a longer key reads more of the same blocks.
 const LEAST_TOUCHED: u64 = 256;
 const LEAST_FETCHED: u64 = 4 << 10;
+const LEAST_AHEAD: u64 = 256 << 10;
 
 /// What a task will read first of a run.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +62,8 @@ pub(super) fn serve_excerpts(root: &Path, runs: Vec<RunFile>, ranges: &[KeyRange
         let (run, mut data, mut wanted) = (run.read_from(watched.clone()), Vec::new(), Vec::new());
         for range in ranges {
             let [blocks, index] = run.bytes_of(range).map_err(refusal)?;
-            wanted.extend([blocks.start..blocks.end.min(blocks.start + ahead), index]);
+            let [whole, _] = run.bytes_of(&whole_keys_of(range)).map_err(refusal)?;
+            wanted.extend([whole.start..whole.end.min(whole.start + ahead), index]);
             data.push(blocks);
         }
         wanted.append(&mut lock(&watched.1));
@@ -70,6 +72,12 @@ pub(super) fn serve_excerpts(root: &Path, runs: Vec<RunFile>, ranges: &[KeyRange
         Ok(Excerpt { pieces: pieces.map_err(unreadable)?, data })
     };
     encode(&runs.into_iter().map(excerpt).collect::<Result<Vec<_>, Refusal>>()?)
+}
+
+/// Which records of a chopped key are a task's depends on all runs, so none of them is sent ahead.
+fn whole_keys_of(KeyRange { start, end }: &KeyRange) -> KeyRange {
+    let start = if start.rank > 0 { Position::after(&start.key) } else { start.clone() };
+    KeyRange { start, end: end.as_ref().map(|end| Position::before(&end.key[..])) }
 }
 
 fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
@@ -173,16 +181,16 @@ impl Mirror {
     /// Where in the spool the bytes from `offset` on are, or else what to fetch.
     fn find(&self, offset: u64, length: u64) -> Result<Range<u64>, Range<u64>> {
         let held = lock(&self.held);
-        let streak = match held.pieces.range(..=offset).next_back() {
+        let ahead = match held.pieces.range(..=offset).next_back() {
             Some((start, &(end, at))) if offset < end => {
                 return Ok(at + offset - start..at + end.min(offset + length) - start);
             }
-            Some((start, &(end, _))) if offset == end => end - start,
+            Some((start, &(end, _))) if offset == end => (4 * (end - start)).max(LEAST_AHEAD),
             _ => 0,
         };
         // Reading on from a piece fetches ever more at a time, up to the end of the task's data.
         let data_end = held.data.iter().find(|data| data.contains(&offset)).map(|data| data.end);
-        let ahead = (4 * streak).min(data_end.map_or(u64::MAX, |end| end - offset));
+        let ahead = ahead.min(data_end.map_or(0, |end| end - offset));
         Err(offset..offset + length.max(ahead).clamp(LEAST_FETCHED, CHUNK))
     }
 }
