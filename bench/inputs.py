@@ -60,6 +60,7 @@ URL = b"https://example.com/api/v2/organisations/engineering/projects/storage/ob
 MAKERS: dict[str, Maker] = {
     "text": chunks(lambda: gen.text(rng(), 250_000_000)),
     "text-60MB": chunks(lambda: gen.text(rng(), 60_000_000)),
+    "text-6MB": chunks(lambda: gen.text(rng(), 6_000_000)),
     "text-1KB": chunks(lambda: gen.text(rng(), 1_000)),
     "records": chunks(lambda: gen.records(rng(), 500_000_000)),
     "records-5GB": chunks(lambda: gen.records(rng(), 5_000_000_000)),

@@ -83,7 +83,7 @@ def test_case(hadoop, case):
     shutil.copytree(case, ".", dirs_exist_ok=True)
     arguments, spec = (case / "args").read_text().splitlines(), spec_of(case)
     if case.name == "nline-input":
-        # Hadoop numbers its mappers by the size of their splits, and we in the order of the input.
+        # Hadoop numbers a file's splits by their size, and we in their order.
         _, theirs = hadoop.run(arguments)
         subprocess.run(["trimtab", "streaming", "-q", *arguments], check=True)
         assert sorted(parts_of(Path("out")).values()) == sorted(theirs.values())
@@ -99,7 +99,7 @@ def defined(**properties):
 
 
 def random_key_options(rng, kinds, for_sorting):
-    """Where two keys both lack a field, Hadoop's order is undefined, so no such field is sorted by."""
+    """Where two keys both lack a field, Hadoop's order is undefined, so sorting avoids that."""
     words = []
     for _ in range(rng.randint(1, 3)):
         first = rng.randint(1, len(kinds) + (not for_sorting))
@@ -137,7 +137,11 @@ def random_job(rng):
         stream__num__map__output__key__fields=len(kinds) if inner == outer else 1,
         map__output__key__field__separator=inner,
     )
-    for name in ["stream.reduce.input.field", "stream.reduce.output.field", "mapred.textoutputformat"]:
+    for name in [
+        "stream.reduce.input.field",
+        "stream.reduce.output.field",
+        "mapred.textoutputformat",
+    ]:
         if rng.random() < 0.3:
             properties += ["-D", f"{name}.separator={rng.choice([',', '::', ' ', inner])}"]
     if rng.random() < 0.3:
@@ -205,7 +209,9 @@ FEATURES = {
 
 
 def write_numbers():
-    Path("in").write_text("".join(f"{number * 37 % 500 - 99}\tv{number}\n" for number in range(300)))
+    Path("in").write_text(
+        "".join(f"{number * 37 % 500 - 99}\tv{number}\n" for number in range(300))
+    )
 
 
 @pytest.mark.parametrize("feature", FEATURES)
@@ -213,6 +219,13 @@ def test_feature(hadoop, feature):
     write_numbers()
     properties, options = FEATURES[feature]
     assert hadoop.compare([*properties, *PATHS, *options]) is not None
+
+
+def test_without_reducers_the_largest_file_has_the_first_part(hadoop):
+    Path("in").mkdir()
+    for name, lines in {"a": 2, "b": 0, "c": 5, "d": 1}.items():
+        Path("in", name).write_text(f"{name}\n" * lines)
+    assert len(hadoop.compare([*PATHS, *CAT, "-reducer", "NONE"])) == 4
 
 
 def test_aggregates(hadoop):
@@ -235,7 +248,9 @@ def test_aggregates(hadoop):
 def test_total_order(hadoop, tmp_path):
     write_numbers()
     assert hadoop.server.ask("boundaries", tmp_path / "cuts", "12", "2" * 200, "301") == "0"
-    properties = defined(total__order__partitioner__path=tmp_path / "cuts", mapred__reduce__tasks=4)
+    properties = defined(
+        mapreduce__totalorderpartitioner__path=tmp_path / "cuts", mapred__reduce__tasks=4
+    )
     partitioner = ["-partitioner", f"{LIBRARY}.TotalOrderPartitioner"]
     assert all(hadoop.compare([*properties, *PATHS, *CAT, *partitioner]).values())
 

@@ -38,5 +38,11 @@
       <artifactId>junit</artifactId>
       <version>4.13.2</version>
     </dependency>
+    <!-- For Lz4Codec. -->
+    <dependency>
+      <groupId>org.lz4</groupId>
+      <artifactId>lz4-java</artifactId>
+      <version>1.7.1</version>
+    </dependency>
   </dependencies>
 </project>

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use trimtab::Result;
 
 use crate::flags::Words;
+use crate::log::log;
 use crate::properties::Properties;
 use crate::shipping::Named;
 use crate::usage;
@@ -67,10 +68,12 @@ impl Arguments {
             };
             let once = |words: &mut Words, place: &mut Option<String>| {
                 let value = words.value_of(&word)?;
-                match place.get_or_insert(value.clone()) {
-                    first if *first == value => Ok(()),
-                    first => usage(format!("{word} is given twice: {first:?} and {value:?}")),
+                let first = place.get_or_insert(value.clone());
+                if *first != value {
+                    let why = format!("{word} is given twice; as in Hadoop, {first:?} wins");
+                    log("WARN", "trimtab", &why);
                 }
+                Result::Ok(())
             };
             match option {
                 "input" => parsed.inputs.extend(values(words, &word)?),

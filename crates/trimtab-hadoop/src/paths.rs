@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use trimtab::{Error, Result};
-use trimtab_io::is_url;
+use trimtab_io::{hdfs, is_url};
 
 use crate::properties::Properties;
 use crate::usage;
@@ -14,11 +14,12 @@ const STAND_IN: &str = "TRIMTAB_HDFS_FOLDER";
 pub(crate) struct Paths {
     /// Such as `hdfs://namenode:8020`. `None` is this machine.
     default_fs: Option<String>,
+    /// What `hdfs:///` means, if not the stand-in.
+    namenode: Option<String>,
 }
 
 pub(crate) fn user() -> String {
-    let mut names = ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().flat_map(std::env::var);
-    names.find(|name| !name.is_empty()).unwrap_or_else(|| "hadoop".into())
+    hdfs::user().unwrap_or_else(|| "hadoop".into())
 }
 
 /// The scheme, the authority and the path.
@@ -56,22 +57,28 @@ fn stand_in() -> Result<PathBuf> {
     let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path != Path::new(""));
     let data = || set("XDG_DATA_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/share")));
     let folder = set(STAND_IN).or_else(|| Some(data()?.join("trimtab/hdfs")));
-    folder.and_then(|folder| std::path::absolute(folder).ok()).ok_or_else(|| {
+    let folder = folder.and_then(|folder| std::path::absolute(folder).ok()).ok_or_else(|| {
         Error::Usage(format!("no namenode is configured; set ${STAND_IN} to a folder for hdfs:///"))
-    })
+    })?;
+    std::fs::create_dir_all(&folder).map_err(trimtab_io::Error::on("create", &folder))?;
+    Ok(folder)
 }
 
 impl Paths {
     pub fn new(properties: &Properties) -> Result<Paths> {
+        let configured =
+            hdfs::default_url().map_err(|why| Error::System("read Hadoop's configuration", why))?;
         let default_fs = match properties.get("fs.defaultFS").map(str::trim) {
-            None | Some("local") => None,
+            None => configured.clone(),
+            Some("local") => None,
             Some(given) => match pieces(given) {
                 Some(("file", ..)) => None,
                 Some((scheme, authority, _)) => Some(format!("{scheme}://{authority}")),
                 None => Some(format!("hdfs://{given}")),
             },
         };
-        Ok(Paths { default_fs })
+        let is_namenode = |root: &String| hdfs::is_url(root.as_ref()) && !root.ends_with('/');
+        Ok(Paths { namenode: default_fs.clone().filter(is_namenode).or(configured), default_fs })
     }
 
     /// A path of this machine, or a URL that the engine reads.
@@ -87,7 +94,6 @@ impl Paths {
 
     /// The same, but a path without a scheme is always on this machine.
     pub fn resolve_from_here(&self, text: &str) -> Result<String> {
-        let namenode = self.default_fs.as_deref().filter(|root| root.len() > "hdfs://".len());
         match pieces(text) {
             None if text.is_empty() => usage("a path is empty"),
             None => Ok(text.into()),
@@ -95,7 +101,7 @@ impl Paths {
             Some(("file", ..)) => {
                 usage(format!("{text} names a host; a file's URL has three slashes"))
             }
-            Some(("hdfs", "", path)) => Ok(match namenode.filter(|root| root.contains("hdfs:")) {
+            Some(("hdfs", "", path)) => Ok(match &self.namenode {
                 Some(root) => format!("{root}{path}"),
                 None => format!("{}{}", stand_in()?.display(), normal(path.as_ref()).display()),
             }),

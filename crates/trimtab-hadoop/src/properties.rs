@@ -21,7 +21,6 @@ const RENAMED: &[(&str, &str)] = &[
     ("mapred.text.key.comparator.options", "partition.keycomparator.options"),
     ("mapred.text.key.partitioner.options", "partition.keypartitioner.options"),
     ("map.output.key.field.separator", "map.output.key.field.separator"),
-    ("total.order.partitioner.path", "totalorderpartitioner.path"),
     ("mapred.textoutputformat.separator", "output.textoutputformat.separator"),
     ("mapred.output.compress", "output.fileoutputformat.compress"),
     ("mapred.output.compression.codec", "output.fileoutputformat.compress.codec"),
@@ -77,7 +76,10 @@ impl Properties {
 
     /// Takes those of one of Hadoop's XML files.
     pub fn read(&mut self, path: &str) -> Result<()> {
-        usage(format!("cannot read properties from {path}; give them with -D"))
+        let found = trimtab_io::hdfs::properties_in(path.trim_start_matches("file:").as_ref());
+        let found = found.or_else(|why| usage(format!("cannot read -conf {why}")))?;
+        BTreeMap::from_iter(found).iter().for_each(|(name, value)| self.set(name, value));
+        Ok(())
     }
 
     pub fn fall_back_on(&mut self, mut defaults: Properties) {

@@ -1,7 +1,9 @@
 //! Lines, and the keys and values in them.
 
 use bstr::ByteSlice;
+use trimtab_io::scan::{matches, positions};
 use trimtab_shuffle::bytes::append;
+use wide::u8x16;
 
 pub(crate) type Pair<'a> = (&'a [u8], &'a [u8]);
 
@@ -38,8 +40,6 @@ impl Cut {
         let (mut key_end, mut value) = (None, 0);
         for _ in 0..self.fields {
             let found = match &self.separator[..] {
-                // Most keys are too short for a vector search to pay.
-                [only] if line.len() < 32 => line[value..].iter().position(|byte| byte == only),
                 [only] => memchr::memchr(*only, &line[value..]),
                 longer => line[value..].find(longer),
             };
@@ -54,11 +54,33 @@ impl Cut {
         self.find(line).unwrap_or((line, &[]))
     }
 
+    /// The pair of each of the [`lines`]. One scan finds the line ends and the separators.
     #[inline(always)]
     pub fn pairs<'a>(&self, block: &'a [u8]) -> impl Iterator<Item = Pair<'a>> {
-        lines(block).map(
+        let first = self.separator[0];
+        let is_stop = move |lane: u8x16| {
+            let is = |byte| lane.simd_eq(u8x16::splat(byte));
+            is(b'\n') | is(b'\r') | is(first)
+        };
+        let (mut stops, mut next) = (positions(block, move |bytes| matches(bytes, is_stop)), 0);
+        let is_usual = self.separator.len() == 1 && self.fields == 1;
+        std::iter::from_fn(
             #[inline(always)]
-            |(_, line)| self.pair(line),
+            move || {
+                let first_stop = stops.next().or((next < block.len()).then_some(block.len()))?;
+                let mut end = first_stop;
+                while block.get(end).is_some_and(|byte| !matches!(byte, b'\n' | b'\r')) {
+                    end = stops.next().unwrap_or(block.len());
+                }
+                let start = std::mem::replace(&mut next, end + 1);
+                if block[end..].starts_with(b"\r\n") {
+                    next = stops.next()? + 1;
+                }
+                Some(match is_usual {
+                    true => (&block[start..first_stop], &block[end.min(first_stop + 1)..end]),
+                    false => self.pair(&block[start..end]),
+                })
+            },
         )
     }
 }
@@ -84,5 +106,31 @@ impl Join {
             Join::ValueOnly => append(to, value),
         }
         to.push(b'\n');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn one_scan_agrees_with_cutting_each_line(
+            text in "[ab:\r\n]{0,200}",
+            separator in "[:\r]|::",
+            fields in 0..3usize,
+        ) {
+            let cut = Cut { separator: separator.into(), fields };
+            let plain = text.replace("\r\n", "\n").replace('\r', "\n");
+            let pairs = plain.split_terminator('\n').map(|line| cut.pair(line.as_bytes()));
+            prop_assert!(cut.pairs(text.as_bytes()).eq(pairs));
+        }
     }
 }

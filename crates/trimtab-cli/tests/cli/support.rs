@@ -89,6 +89,7 @@ impl Sandbox {
             .env("XDG_DATA_HOME", self.path("data"))
             .env("XDG_CACHE_HOME", self.path("caches"))
             .env_remove("TRIMTAB_UNIT_STORE")
+            .env("HADOOP_CONF_DIR", self.path("hadoop-conf"))
             .env("LC_ALL", "C")
             .stdin(Stdio::null())
             .stdout(capture("stdout"))

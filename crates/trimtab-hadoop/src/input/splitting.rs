@@ -32,7 +32,12 @@ impl Reading {
             (Format::Combine, Some(largest)) => largest,
             _ => goal.max(self.smallest_split),
         };
-        let mut splits = Vec::new();
+        // Hadoop numbers its mappers, and so their parts, from the largest split down. Keeping each
+        // file in order agrees with that for whole files, and does not depend on the workers.
+        let (mut files, mut splits) = (Vec::from_iter(files), Vec::new());
+        if self.format != Format::Combine {
+            files.sort_by_key(|file| std::cmp::Reverse(size(file)));
+        }
         for file in files {
             let starts = match self.format {
                 Format::NLine(_) if file.is_region() => {

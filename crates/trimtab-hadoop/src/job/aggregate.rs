@@ -46,10 +46,21 @@ fn double_text(value: f64) -> String {
     if value.is_infinite() {
         return if value > 0.0 { "Infinity" } else { "-Infinity" }.into();
     } else if value.is_nan() || value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
-        return format!("{value:?}");
+        return with_even_tie(value, format!("{value:?}"));
     }
-    let text = format!("{value:E}");
+    let text = with_even_tie(value, format!("{value:E}"));
     if text.contains('.') { text } else { text.replace('E', ".0E") }
+}
+
+/// Where two shortest spellings are equally near, Rust takes the greater and Java the even one.
+fn with_even_tie(value: f64, shortest: String) -> String {
+    let decimals = shortest.split(['.', 'E']).nth(1).filter(|_| shortest.contains('.'));
+    let decimals = decimals.map_or(0, str::len);
+    let even = match shortest.contains('E') {
+        true => format!("{value:.decimals$E}"),
+        false => format!("{value:.decimals$}"),
+    };
+    if even.parse() == Ok(value) { even } else { shortest }
 }
 
 impl Function {

@@ -24,8 +24,13 @@ enum Side {
     Here,
 }
 
-fn size_of((place, status): &Found) -> io::Result<u64> {
-    if status.is_folder { place.children()?.iter().map(size_of).sum() } else { Ok(status.size) }
+/// Without and with the copies.
+fn sizes_of((place, status): &Found) -> io::Result<[u64; 2]> {
+    if !status.is_folder {
+        return Ok([status.size, status.size * u64::from(status.copies)]);
+    }
+    let add = |[size, all]: [u64; 2], child| sizes_of(child).map(|[a, b]| [size + a, all + b]);
+    place.children()?.iter().try_fold([0, 0], add)
 }
 
 impl Shell {
@@ -129,11 +134,12 @@ impl Shell {
     }
 
     fn show(&mut self, (place, status): &Found) -> io::Result<()> {
-        let Status { is_folder, size, modified, mode, owner, group } = status;
+        let Status { is_folder, size, copies, modified, mode, owner, group } = status;
         if !self.has("-C") {
             let right = |(bit, letter)| if mode & (0o400u32 >> bit) == 0 { '-' } else { letter };
             let rights: String = "rwxrwxrwx".char_indices().map(right).collect();
-            let (kind, copies) = if *is_folder { ('d', '-') } else { ('-', '1') };
+            let (kind, copies) =
+                if *is_folder { ('d', "-".into()) } else { ('-', copies.to_string()) };
             let time = chrono::DateTime::from_timestamp(*modified, 0).unwrap_or_default();
             let (time, size) =
                 (time.with_timezone(&chrono::Local).format("%F %R"), self.size_text(*size));
@@ -147,8 +153,8 @@ impl Shell {
             let is_one = shell.has("-s") || !found.1.is_folder;
             let rows = if is_one { vec![found] } else { found.0.children()? };
             rows.iter().try_for_each(|row| {
-                let size = shell.size_text(size_of(row)?);
-                writeln!(shell.out, "{size}  {size}  {}", row.0.shown)
+                let [size, all] = sizes_of(row)?.map(|size| shell.size_text(size));
+                writeln!(shell.out, "{size}  {all}  {}", row.0.shown)
             })
         })
     }
@@ -206,7 +212,7 @@ impl Shell {
             if file.status()?.is_some_and(|old| old.size > 0) {
                 return Err(file.refusal("Not a zero-length file"));
             }
-            file.parent().existing().and_then(|_| file.write(&mut io::empty(), true))
+            file.write(&mut io::empty(), true)
         })
     }
 
@@ -221,6 +227,11 @@ impl Shell {
                 || below_host.is_some_and(|it| !it.contains('/'))
             {
                 return Err(place.refusal("the root, `.' and `..' cannot be removed"));
+            }
+            if !shell.has("-skipTrash")
+                && let Some(kept) = place.with(|files, path| files.move_to_trash(path))?
+            {
+                return writeln!(shell.out, "Moved {} to the trash, as {kept}", place.shown);
             }
             place.with(|files, path| files.remove(path))?;
             writeln!(shell.out, "Deleted {}", place.shown)
@@ -240,9 +251,6 @@ impl Shell {
         };
         let target = self.place(last, to)?;
         let is_folder = target.status()?.is_some_and(|status| status.is_folder);
-        if !is_folder {
-            target.parent().existing()?;
-        }
         if sources == ["-"] {
             return target.write(&mut io::stdin(), self.has("-f"));
         }

@@ -12,6 +12,7 @@ use trimtab_io::{Input, InputFile, Split, list_inputs};
 pub(super) struct Status {
     pub is_folder: bool,
     pub size: u64,
+    pub copies: u16,
     /// In seconds since 1970.
     pub modified: i64,
     pub mode: u32,
@@ -24,8 +25,16 @@ pub(super) trait Files {
     fn status(&self, path: &str) -> io::Result<Option<Status>>;
     fn list(&self, folder: &str) -> io::Result<BTreeMap<String, Status>>;
     fn open(&self, file: &str) -> io::Result<Input>;
-    /// The file appears whole or not at all.
+    /// The file appears whole or not at all, with any folders above it.
     fn write(&self, file: &str, bytes: &mut dyn Read) -> io::Result<()>;
+    /// The same, of a file of this machine.
+    fn put(&self, local: &Path, file: &str) -> io::Result<()> {
+        self.write(file, &mut File::open(local)?)
+    }
+    /// Returns where it is now, or does nothing if there is no trash for it.
+    fn move_to_trash(&self, _: &str) -> io::Result<Option<String>> {
+        Ok(None)
+    }
     /// With its parents.
     fn make_folder(&self, folder: &str) -> io::Result<()>;
     /// With all that is in it.
@@ -34,7 +43,11 @@ pub(super) trait Files {
 }
 
 pub(super) fn of(path: &str) -> &'static dyn Files {
-    if trimtab_io::is_url(path.as_ref()) { &Store } else { &Local }
+    match Path::new(path) {
+        url if trimtab_io::hdfs::is_url(url) => &super::hdfs::Hdfs,
+        url if trimtab_io::is_url(url) => &Store,
+        _ => &Local,
+    }
 }
 
 struct Local;
@@ -44,6 +57,7 @@ impl From<Metadata> for Status {
         Status {
             is_folder: found.is_dir(),
             size: if found.is_dir() { 0 } else { found.len() },
+            copies: 1,
             modified: found.mtime(),
             mode: found.mode(),
             owner: found.uid().to_string(),
@@ -82,9 +96,11 @@ impl Files for Local {
             return io::copy(bytes, &mut File::create(file)?).map(drop);
         }
         let file = std::path::absolute(file)?;
+        let folder = file.parent().unwrap_or(&file);
+        fs::create_dir_all(folder)?;
         let mut unfinished = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(file.parent().unwrap_or(&file))?;
+            .tempfile_in(folder)?;
         io::copy(&mut io::BufReader::with_capacity(1 << 20, bytes), &mut unfinished)?;
         Ok(unfinished.persist(file).map(drop)?)
     }
@@ -119,7 +135,15 @@ fn objects(url: &str) -> io::Result<Vec<InputFile>> {
 
 fn stored(is_folder: bool, object: &InputFile) -> Status {
     let size = object.size.filter(|_| !is_folder).unwrap_or(0);
-    Status { is_folder, size, modified: 0, mode: 0o444, owner: "-".into(), group: "-".into() }
+    Status {
+        is_folder,
+        size,
+        copies: 1,
+        modified: 0,
+        mode: 0o444,
+        owner: "-".into(),
+        group: "-".into(),
+    }
 }
 
 fn read_only<T>() -> io::Result<T> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod hdfs;
 mod place;
 
 use std::io::{self, BufWriter, ErrorKind, Write};

@@ -1,8 +1,10 @@
 //! A path on any file system, with the name by which its user knows it.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::path::Path;
 
-use trimtab_io::Input;
+use trimtab_io::{Input, is_url};
 
 use super::files::{self, Files, Status};
 
@@ -83,12 +85,17 @@ impl Place {
         self.with(|files, path| files.open(path))
     }
 
-    pub fn write(&self, bytes: &mut dyn Read, may_replace: bool) -> io::Result<()> {
+    fn check_free(&self, may_replace: bool) -> io::Result<()> {
         match self.status()? {
             Some(old) if old.is_folder => Err(self.error(ErrorKind::IsADirectory)),
             Some(_) if !may_replace => Err(self.error(ErrorKind::AlreadyExists)),
-            _ => self.with(|files, path| files.write(path, bytes)),
+            _ => Ok(()),
         }
+    }
+
+    pub fn write(&self, bytes: &mut dyn Read, may_replace: bool) -> io::Result<()> {
+        self.check_free(may_replace)?;
+        self.with(|files, path| files.write(path, bytes))
     }
 
     /// Whether it is the other, or below it.
@@ -100,11 +107,16 @@ impl Place {
             });
             known.next().unwrap_or_default()
         };
-        real(self).starts_with(real(other))
+        is_url(self.path.as_ref()) == is_url(other.path.as_ref())
+            && real(self).starts_with(real(other))
     }
 
     pub fn copy_to(&self, status: &Status, to: &Place, may_replace: bool) -> io::Result<()> {
-        if !status.is_folder {
+        if Path::new(&self.path).is_file() {
+            File::open(&self.path).map_err(|cause| self.refusal(cause))?;
+            to.check_free(may_replace)?;
+            return to.with(|files, path| files.put(self.path.as_ref(), path));
+        } else if !status.is_folder {
             return to.write(&mut self.open(status)?, may_replace);
         } else if to.is_within(self) {
             return Err(to.refusal(format!("is within `{}'", self.shown)));

@@ -163,7 +163,8 @@ impl Finder<'_> {
     }
 }
 
-fn user() -> Option<String> {
+/// Whom a cluster is told that requests come from.
+pub fn user() -> Option<String> {
     let of_process = || {
         let id = rustix::process::geteuid().as_raw().to_string();
         let accounts = std::fs::read_to_string("/etc/passwd").ok()?;

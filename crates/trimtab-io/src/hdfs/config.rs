@@ -22,6 +22,17 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// A property of Hadoop's configuration.
+pub fn setting(name: &str) -> io::Result<Option<String>> {
+    Ok(Config::load()?.get(name))
+}
+
+/// The properties in one file of Hadoop's kind, as they are written.
+pub fn properties_in(file: &Path) -> io::Result<HashMap<String, String>> {
+    let mut config = Config::default();
+    config.add_file(file, 0).map(|()| config.values)
+}
+
 impl Config {
     /// From where Hadoop's own commands look.
     pub fn load() -> io::Result<Config> {

@@ -18,7 +18,6 @@ fn what_cannot_be_honoured_is_refused_before_any_work() {
         ("-mapdebug script", "-mapdebug"),
         ("-background", "-background"),
         ("-reducers 2", "unknown option -reducers"),
-        ("-mapper cat", "-mapper is given twice"),
         ("-reducer python3 sum.py", "needs quotes"),
         ("-reducer absent.py", "no program \"absent.py\""),
         ("-numReduceTasks -1", "not a whole number"),
@@ -29,7 +28,7 @@ fn what_cannot_be_honoured_is_refused_before_any_work() {
             "-k1,x",
         ),
         (
-            "-partitioner TotalOrderPartitioner -numReduceTasks 2 -D total.order.partitioner.path=in",
+            "-partitioner TotalOrderPartitioner -numReduceTasks 2 -D mapreduce.totalorderpartitioner.path=in",
             "SequenceFile",
         ),
         ("-files absent", "absent"),
@@ -62,6 +61,14 @@ fn a_missing_input_or_an_existing_output_exits_with_five() {
     }
     let quiet = sandbox.succeeds("trimtab --overwrite streaming -input in -q -output out");
     assert_eq!(quiet.stderr, "");
+}
+
+#[test]
+fn a_second_mapper_is_dropped_with_a_warning() {
+    let job = "trimtab streaming -input in -output - -mapper cat -mapper false";
+    let finished = Sandbox::with_input("x\n").succeeds(job);
+    assert_eq!(finished.stdout, b"x\t\n");
+    assert_says(&finished.stderr, &["WARN trimtab: -mapper is given twice"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@ use crate::support::{Sandbox, assert_says};
 
 /// Under the name `hadoop`, with a folder in place of HDFS.
 const SET_UP: &str = "mkdir -p bin; ln -sf $(command -v trimtab) bin/hadoop; PATH=$PWD/bin:$PATH
-                      export TRIMTAB_HDFS_FOLDER=$PWD/dfs; unset ${!HADOOP_@}\n";
+                      export TRIMTAB_HDFS_FOLDER=$PWD/dfs\n";
 
 #[test]
 fn a_script_puts_its_input_runs_its_job_and_fetches_the_result() {

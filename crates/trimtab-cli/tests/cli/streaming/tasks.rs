@@ -94,3 +94,17 @@ fn ctrl_c_ends_the_programs_and_leaves_nothing() {
     wait_until("its child is dead", || !is_alive(sandbox.read("pid").trim()));
     assert_eq!(sandbox.leftovers(), [""; 0]);
 }
+
+#[test]
+fn a_configuration_file_gives_way_to_the_command_line() {
+    let sandbox = Sandbox::with_input("a\t1\n");
+    let file = r#"<configuration>
+        <property><name>mapred.textoutputformat.separator</name><value> = </value></property>
+        <property><name>mapreduce.job.reduces</name><value>5</value></property>
+    </configuration>"#;
+    sandbox.write("job.xml", file);
+    sandbox.succeeds(
+        "trimtab streaming -D mapred.reduce.tasks=1 -conf job.xml -input in -output out -mapper cat",
+    );
+    assert_eq!((sandbox.parts("out").len(), sandbox.read("out/part-00000")), (1, "a = 1\n".into()));
+}
