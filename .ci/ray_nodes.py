@@ -24,7 +24,13 @@ TUNING = dict(
 class Nodes:
     """The first is the head. Each node's processes find its name in $NODE."""
 
-    def __init__(self, cpus: int, store_bytes: int = 200 << 20, is_tuned: bool = True, names: str = "n0,n1,n2") -> None:
+    def __init__(
+        self,
+        cpus: int,
+        store_bytes: int = 200 << 20,
+        is_tuned: bool = True,
+        names: str = "n0,n1,n2",
+    ) -> None:
         from ray.cluster_utils import Cluster
 
         assert os.environ.get("RAY_USAGE_STATS_REPORT_URL") == "", "run this under .ci/offline"
@@ -38,8 +44,8 @@ class Nodes:
         self.address: str = self.cluster.address
 
     def add(self, name: str, **settings: Any) -> None:
-        # A node has none of our modules.
-        with mock.patch.dict(os.environ, NODE=name, PYTHONPATH=""):
+        # A node has none of our modules or credentials.
+        with mock.patch.dict(os.environ, NODE=name, PYTHONPATH="", AWS_SECRET_ACCESS_KEY=""):
             self.live[name] = self.cluster.add_node(
                 node_ip_address="127.0.0.1",
                 labels={"trimtab/node": name},

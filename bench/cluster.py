@@ -56,7 +56,8 @@ def in_pieces(source: Path) -> Path:
 
 
 def beside_ray_data(work: Path) -> Iterator[str]:
-    yield "| Workload | Seconds | With start-up | Ray Data | Ratio | Target |\n|---|--:|--:|--:|--:|--:|"
+    yield "| Workload | Seconds | With start-up | Ray Data | Ratio | Target |"
+    yield "|---|--:|--:|--:|--:|--:|"
     jobs = [
         ("count", "text", COUNT + QUICK),
         ("sort", "records", SORT + QUICK),
@@ -71,12 +72,15 @@ def beside_ray_data(work: Path) -> Iterator[str]:
                 job, started = start(nodes, command, source, output), time.perf_counter()
                 finish(job)
                 ours = (seconds(output), time.perf_counter() - started)
-                rounds.append((*ours, float(finish(start(nodes, peer, source, theirs)).split()[-1])))
+                rounds.append(
+                    (*ours, float(finish(start(nodes, peer, source, theirs)).split()[-1]))
+                )
             if digest(output, False) != digest(theirs, False):
                 sys.exit(f"{name}: the outputs differ")
             own, whole, other = map(median, zip(*rounds, strict=True))
             target = "4×" + ("" if other / own >= 4 else " (missed)")
-            yield f"| {name} | {own:.2f} | {whole:.2f} | {other:.2f} | {other / own:.1f}× | {target} |"
+            figures = f"{own:.2f} | {whole:.2f} | {other:.2f} | {other / own:.1f}×"
+            yield f"| {name} | {figures} | {target} |"
     remove(theirs)
 
 
@@ -107,7 +111,7 @@ def skewed(work: Path) -> Iterator[str]:
         killed = run(nodes, cases["zipf-1.1-merge"], kill_after=6)
         time.sleep(20)  # Until Ray knows too.
         without = run(nodes, cases["zipf-1.1-merge"])
-    yield f"\nWith a node killed: {killed:.2f} s. Without that node from the start: {without:.2f} s."
+    yield f"\nWith a node killed: {killed:.2f} s. Without it from the start: {without:.2f} s."
 
 
 def cached(work: Path) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The workloads on Ray Data: ray_data.py JOB INPUT OUTPUT. Prints the seconds after start-up."""
 
+import logging
 import os
 import sys
 import time
@@ -33,7 +34,9 @@ def read(source: str, names: list[str], delimiter: str) -> Any:
     """Ray Data reads a file in one task, so it gets the input in pieces."""
     parsing = csv.ParseOptions(delimiter=delimiter, quote_char=False)
     reading = csv.ReadOptions(column_names=names)
-    return ray.data.read_csv(source, parse_options=parsing, read_options=reading, file_extensions=None)
+    return ray.data.read_csv(
+        source, parse_options=parsing, read_options=reading, file_extensions=None
+    )
 
 
 def count(source: str, output: str) -> None:
@@ -62,11 +65,15 @@ def sessions(source: str, output: str) -> None:
         return pa.table({"user": groups["user"], **columns})
 
     visits = read(source, ["user", "time", "page"], "\t").select_columns(["user", "time"])
-    write(visits.sort("user").map_batches(per_user, batch_format="pyarrow", batch_size=None), output)
+    write(
+        visits.sort("user").map_batches(per_user, batch_format="pyarrow", batch_size=None), output
+    )
 
 
 if __name__ == "__main__":
-    ray.init(address=os.environ["TRIMTAB_CLUSTER"], logging_level="ERROR", log_to_driver=False)
+    ray.init(
+        address=os.environ["TRIMTAB_CLUSTER"], logging_level=logging.ERROR, log_to_driver=False
+    )
     ray.cloudpickle.register_pickle_by_value(sessionize)
     ray.data.DataContext.get_current().enable_progress_bars = False
     # Starts its workers, and has them import their libraries.

@@ -154,9 +154,7 @@ def compute(
         numbers = {identity: number for number, identity in enumerate(functions)}
         with noting_needs() as needs:
             calls = [(numbers[id(task._function)], dump_value(task._arguments)) for task in tasks]
-        payload, step.needs = _shipping.dump_functions(
-            list(functions.values()), session, needs
-        )
+        payload, step.needs = _shipping.dump_functions(list(functions.values()), session, needs)
         with open(file.path, "wb") as out:
             out.write(payload)
         return [

@@ -9,7 +9,9 @@ PACKAGE = Path(__file__).parent
 
 def _is_installed(path: str) -> bool:
     parts = Path(path).parts
-    is_standard = path.startswith((os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "lib")))
+    is_standard = path.startswith(
+        (os.path.dirname(os.__file__), os.path.join(sys.base_prefix, "lib"))
+    )
     return is_standard or "site-packages" in parts or "dist-packages" in parts
 
 

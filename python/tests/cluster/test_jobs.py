@@ -15,7 +15,9 @@ def same(shell, command):
 
 def test_a_sort_that_spills_and_its_report(shell):
     shell.prints("for n in $(seq 20); do cat in; done > big")
-    shell.prints("trimtab sort big -o out --key 1 --memory 4M $ON; trimtab sort big -o here --key 1")
+    shell.prints(
+        "trimtab sort big -o out --key 1 --memory 4M $ON; trimtab sort big -o here --key 1"
+    )
     assert shell.prints("cat out/part* | cksum") == shell.prints("cat here/part* | cksum")
     nodes = shell.report()["nodes"]
     assert [node["name"] for node in nodes] == ["n0", "n1", "n2"]
@@ -52,7 +54,7 @@ def test_python_from_a_folder_that_nodes_cannot_see(shell):
     shell.write("own/late.py", "FACTOR = 3\n")
     script = """
         import os, sys, pathlib, tools, trimtab
-        trimtab.configure(cluster=sys.argv[1] or None, scratch="." if not sys.argv[1] else os.environ["HERE"] + "/scratch")
+        trimtab.configure(cluster=sys.argv[1] or None, scratch=os.environ["HERE"] + "/scratch")
         names, seen = trimtab.SideData(["even", "odd"]), trimtab.Counter("seen")
         def total(key, values):
             import late
@@ -74,7 +76,9 @@ def test_python_from_a_folder_that_nodes_cannot_see(shell):
     """
     shell.write("own/job.py", textwrap.dedent(script))
     remote = shell.prints(shell.unseen("python job.py $ADDRESS"))
-    assert "ZeroDivisionError" in remote and remote == shell.prints(shell.unseen("python job.py ''"))
+    assert "ZeroDivisionError" in remote and remote == shell.prints(
+        shell.unseen("python job.py ''")
+    )
 
 
 def test_compute_tasks_go_where_they_are_sent_by_priority_and_give_cpus_back(shell):
@@ -135,9 +139,9 @@ def test_a_second_pass_reads_from_the_nodes_caches(shell):
 
 def test_a_node_that_joins_during_a_job_gets_work(shell, nodes):
     shell.prints("mkdir parts; split -n l/6 in parts/")
-    script = 'select undef, undef, undef, 0.02 unless -e "$ENV{HERE}/n3"; open F, ">$ENV{HERE}/$ENV{NODE}"'
+    script = 'select undef, undef, undef, 0.02 unless -e "n3"; open F, ">$ENV{NODE}"'
     shell.write("mark", script)
-    job = shell.start("trimtab run parts -o out --map 'perl -p mark' --pass-env HERE $ON")
+    job = shell.start("trimtab run parts -o out --map 'perl -p mark' $ON")
     wait_until(lambda: (shell.folder / "n0").exists())
     nodes.add("n3")
     shell.finish(job)
@@ -156,3 +160,13 @@ def test_a_unit_is_submitted_to_the_cluster(shell):
     assert len(shell.report()["nodes"]) > 1
     assert shell.prints("cat out/part*") == shell.prints("wordcount in -")
     assert shell.prints("cat loud/part*") == shell.prints("tr a-z A-Z < in")
+
+
+def test_a_streaming_job_takes_its_files_along(shell):
+    shell.write("own/map.sh", "#!/bin/sh\ngrep -F -f wanted\n")
+    shell.write("own/wanted", "123\n")
+    job = "trimtab streaming -files map.sh,wanted -input $HERE/in -mapper map.sh -reducer cat"
+    job += " -numReduceTasks 3 -output $HERE"
+    shell.prints(shell.unseen(f"{job}/here; TRIMTAB_CLUSTER=$ADDRESS {job}/out"))
+    assert len(shell.report()["nodes"]) > 1
+    assert shell.prints("cd out; cksum part*") == shell.prints("cd here; cksum part*")

@@ -4,16 +4,12 @@ It also reserves the nodes' CPUs, and installs the coordinator's program there. 
 about tasks, and cannot read the packets. Its standard input is a socket to the coordinator.
 """
 
-import sys
-
-# With `-c`, a file of the user's could stand in for a module.
-sys.path[:] = [entry for entry in sys.path if entry]
-
 import asyncio
 import contextlib
 import fcntl
 import hashlib
 import json
+import logging
 import os
 import platform
 import queue
@@ -21,6 +17,7 @@ import shutil
 import socket
 import struct
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -35,8 +32,8 @@ COORDINATOR, BRIDGE = 0, 2**32 - 1
 KEPT_PROGRAMS = 4
 #: How often a node's actor may die within that many seconds before the node is left alone.
 STRIKES, STRIKE_SECONDS = 3, 600
-#: Seconds: between looks at the cluster; for which an idle engine keeps its CPUs; for which the first
-#: nodes wait for the others; and for which a job waits when no node is left.
+#: Seconds: between looks at the cluster; for which an idle engine keeps its CPUs; for which the
+#: first nodes wait for the others; and for which a job waits when no node is left.
 LOOK, LINGER, STRAGGLE, DESERTED = 0.5, 2.0, 10.0, 30.0
 
 Frames = list[tuple[int, bytes]]
@@ -90,7 +87,7 @@ class Relay:
         # Ray kills a dying actor's children and process group, but the agent must clear up.
         shielded = ["/bin/sh", "-c", '"$@"; exit', "sh", *command, first["flag"]]
         self.agent = subprocess.Popen(
-            shielded, stdin=theirs, stderr=subprocess.PIPE, start_new_session=True
+            shielded, stdin=theirs.fileno(), stderr=subprocess.PIPE, start_new_session=True
         )
         theirs.close()
         assert self.agent.stderr
@@ -223,8 +220,10 @@ class Bridge:
         while True:
             # An engine that has its CPUs, and was idle only briefly, need not wait for a look.
             is_warm = self.met is not None and any(one.told for one in self.members.values())
-            if self.call not in (None, self.met) and is_warm and all(
-                one.slots == one.told and one.is_up for one in self.members.values()
+            if (
+                self.call not in (None, self.met)
+                and is_warm
+                and all(one.slots == one.told and one.is_up for one in self.members.values())
             ):
                 self.met = self.call
                 self.tell(ready=self.met)
@@ -250,7 +249,11 @@ class Bridge:
                     raise Refused(self.refusal)
                 if now > peopled + DESERTED:
                     raise Refused("the cluster has no working node with a CPU")
-                if usable and not any(one.slots for one in self.members.values()) and not has_warned:
+                if (
+                    usable
+                    and not any(one.slots for one in self.members.values())
+                    and not has_warned
+                ):
                     has_warned = True
                     print("trimtab: waiting for Ray to grant a CPU", file=sys.stderr)
                 is_whole = all(one.is_up for one in self.members.values())
@@ -350,7 +353,7 @@ class Bridge:
     async def start(self, member: Member) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        member.actor = actor = (
+        member.actor = (
             self.ray.remote(Relay)
             .options(
                 name=f"{self.session}-{member.number}",
@@ -361,13 +364,13 @@ class Bridge:
             .remote(self.session, member.number)
         )
         try:
-            kind, has_program = await actor.describe.remote(self.digest)
+            kind, has_program = await member.actor.describe.remote(self.digest)
             if kind != machine():
                 raise Refused(f"runs {kind}, but this program is built for {machine()}")
             if not has_program:
                 self.program = self.program or self.ray.put(self.files)
-                await actor.install.remote(self.program)
-            await actor.start.remote(self.first)
+                await member.actor.install.remote(self.program)
+            await member.actor.start.remote(self.first)
         except self.ray.exceptions.RayTaskError as error:
             raise Refused(f"cannot start this program: {error.cause}") from None
 
@@ -426,7 +429,7 @@ def connect(address: str) -> None:
         if host and "://" not in host:
             # Ray would go on trying for minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, logging_level="ERROR")
+        ray.init(address=address, logging_level=logging.ERROR)
     except Exception as error:
         raise Refused(f"cannot connect to Ray at {address}: {error}") from None
 

@@ -82,7 +82,9 @@ pub(super) fn spawn(
         let mut command = Command::new(&python);
         // Not as an argument, which would fill a list of processes.
         command.env("TRIMTAB_BRIDGE", include_str!("bridge.py")).stdin(OwnedFd::from(theirs));
-        command.args(["-c", "import os; exec(os.environ.pop('TRIMTAB_BRIDGE'))"]);
+        // Without the working directory on its path, where a file could stand in for a module.
+        let path = "import os, sys; sys.path[:] = filter(None, sys.path)";
+        command.args(["-c", &format!("{path}; exec(os.environ.pop('TRIMTAB_BRIDGE'))")]);
         // Standard output may be the job's.
         io::Result::Ok((Process::spawn(command.stdout(io::stderr()))?, ours))
     };
