@@ -36,7 +36,7 @@ def _take(names: set[str]) -> dict[str, ModuleType]:
 @contextlib.contextmanager
 def importing_from(folders: tuple[str, ...]) -> Iterator[set[str]]:
     """Gives the top-level names that now mean the units' modules."""
-    names, modules = _kept.pop(folders, None) or (_names_in(folders), {})
+    names, modules = _kept.pop(folders) if folders in _kept else (_names_in(folders), {})
     shadowed, path = _take(names), list(sys.path)
     sys.modules.update(modules)
     sys.path[:0] = folders
