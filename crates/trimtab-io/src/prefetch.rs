@@ -3,9 +3,11 @@
 //! The range that was announced is fetched ahead of the reader, in chunks. Anything else, such as a
 //! header or the end of a split's last line, is fetched when it is asked for and held aside, so
 //! that it does not disturb those fetches.
+//!
+//! A source that can stream the announced range needs no chunks, for as long as that goes well.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -16,6 +18,8 @@ use crate::remote::Source;
 
 /// How many fetches of an announced range are under way at once.
 const DEPTH: u64 = 3;
+/// A reader that leaves its stream more often than this is served better by chunks.
+const MOST_JUMPS: u32 = 2;
 const SMALLEST_FETCH: u64 = 32 << 10;
 
 /// Consecutive bytes of a file, in the pieces in which they came.
@@ -67,18 +71,35 @@ pub(crate) struct Prefetcher {
     pending: VecDeque<(Range<u64>, JoinHandle<io::Result<Chunk>>)>,
     current: Chunk,
     aside: Chunk,
+    /// With the offset of its next byte. There are then no pending fetches.
+    stream: Option<(u64, Box<dyn Read + Send>)>,
+    jumps: u32,
 }
 
 impl Prefetcher {
     pub fn new(source: Arc<Source>, ahead: u64) -> Prefetcher {
         let chunk_bytes = 1 << (ahead / (DEPTH + 1)).max(SMALLEST_FETCH).ilog2();
         let (position, announced, next, pending, current, aside) = Default::default();
-        Prefetcher { position, source, chunk_bytes, announced, next, pending, current, aside }
+        let (stream, jumps) = (None, 0);
+        Prefetcher {
+            position,
+            source,
+            chunk_bytes,
+            announced,
+            next,
+            pending,
+            current,
+            aside,
+            stream,
+            jumps,
+        }
     }
 
     pub fn fork(&self, bytes: Range<u64>, streams: usize) -> Prefetcher {
         let ahead = self.chunk_bytes * (DEPTH + 1) / streams.max(1) as u64;
         let mut fork = Prefetcher::new(self.source.clone(), ahead);
+        // Streams side by side would each hold a connection.
+        fork.jumps = u32::MAX;
         fork.will_read(bytes);
         fork
     }
@@ -94,8 +115,41 @@ impl Prefetcher {
     pub fn will_read(&mut self, bytes: Range<u64>) {
         self.pending.clear();
         (self.next, self.announced) = (bytes.start, bytes.start..bytes.end.min(self.size()));
-        // Whoever reads finds out if no thread can be started.
-        let _ = self.fetch_ahead();
+        self.open_stream(bytes.start);
+        if self.stream.is_none() {
+            // Whoever reads finds out if no thread can be started.
+            let _ = self.fetch_ahead();
+        }
+    }
+
+    fn open_stream(&mut self, offset: u64) {
+        let rest = Some(offset..self.announced.end)
+            .filter(|rest| !rest.is_empty() && self.jumps <= MOST_JUMPS);
+        self.stream = rest.and_then(|rest| self.source.stream(rest)).map(|stream| (offset, stream));
+    }
+
+    /// `None` leaves it to chunks, which also try again what has failed here, or say why it did.
+    fn read_streamed(&mut self, buffer: &mut [u8], offset: u64) -> Option<usize> {
+        let (next, _) = self.stream.as_ref().filter(|_| self.announced.contains(&offset))?;
+        if *next != offset {
+            self.jumps += 1;
+            self.open_stream(offset);
+        }
+        // A stream that has ended is followed by one more.
+        for _ in 0..2 {
+            let (next, stream) = self.stream.as_mut()?;
+            match stream.read(buffer) {
+                Ok(0) => self.open_stream(offset),
+                Ok(length) => {
+                    *next += length as u64;
+                    self.source.count(length);
+                    return Some(length);
+                }
+                Err(_) => break,
+            }
+        }
+        self.stream = None;
+        None
     }
 
     fn fetch_ahead(&mut self) -> io::Result<()> {
@@ -121,6 +175,10 @@ impl Prefetcher {
             // A reader asks for whole blocks, but may need nothing past the announced range.
             if filled > 0 && !self.announced.contains(&at) {
                 break;
+            }
+            if let Some(streamed) = self.read_streamed(&mut buffer[filled..length], at) {
+                filled += streamed;
+                continue;
             }
             match self.chunk_at(at) {
                 Ok(chunk) => filled += chunk.copy(&mut buffer[filled..length], at),

@@ -1,6 +1,6 @@
 //! Input files that are costly to read, and the way by which a task reads them.
 
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -85,6 +85,13 @@ struct Traffic {
     fetched: AtomicU64,
 }
 
+impl Traffic {
+    fn count(&self, bytes: usize) {
+        self.fetched.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.received.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+}
+
 impl Default for Route {
     fn default() -> Route {
         Route::new(None, 8 << 20)
@@ -110,8 +117,7 @@ impl Route {
 
     /// Counts bytes that came from a source that is not a file.
     pub(crate) fn count(&self, bytes: usize) {
-        self.traffic.fetched.fetch_add(bytes as u64, Ordering::Relaxed);
-        self.traffic.received.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.traffic.count(bytes);
     }
 
     /// The bytes that were found in the cache.
@@ -165,6 +171,16 @@ impl Source {
     /// Fetches that end at a multiple of this share no block.
     pub fn grain(&self) -> u64 {
         if let Way::Cached(file) = &self.way { file.block_bytes() } else { 1 }
+    }
+
+    /// See [`RemoteFile::stream`]. Its reader reports to [`Source::count`].
+    pub fn stream(&self, bytes: Range<u64>) -> Option<Box<dyn Read + Send>> {
+        let Way::Direct(Counted { file, .. }) = &self.way else { return None };
+        file.stream(&self.version, bytes)
+    }
+
+    pub fn count(&self, streamed: usize) {
+        self.traffic.count(streamed);
     }
 
     /// At least these bytes, which lie within the file.

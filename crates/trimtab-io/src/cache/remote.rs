@@ -25,7 +25,13 @@ pub trait RemoteFile: Send + Sync {
     /// Must fail, preferably with [`FileChanged`], unless every byte belongs to `version`.
     fn read_at(&self, version: &Version, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 
-    /// The same bytes in pieces of any sizes, which spares a source that has them so a copy.
+    /// The start of `bytes` as it arrives, if the source can give that more cheaply than in ranges.
+    /// It may end or fail anywhere; what is left is then asked for again.
+    fn stream(&self, _version: &Version, _bytes: Range<u64>) -> Option<Box<dyn Read + Send>> {
+        None
+    }
+
+    /// Like [`RemoteFile::read_at`], in pieces of any sizes, which spares a source that has them so a copy.
     fn read_pieces(&self, version: &Version, bytes: Range<u64>) -> io::Result<Vec<Bytes>> {
         let mut buffer = vec![0; (bytes.end - bytes.start) as usize];
         self.read_at(version, bytes.start, &mut buffer)?;

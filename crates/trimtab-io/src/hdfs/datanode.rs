@@ -2,15 +2,13 @@
 //!
 //! This is READ_BLOCK of Hadoop's data transfer protocol, which has been version 28 since Hadoop 2.
 
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
 
-use bytes::Bytes;
 use serde::Deserialize;
 
-use super::packets::{Message, receive};
-use crate::buffers::Spares;
+use super::packets::{Message, Packets};
 use crate::url::{CONNECT_TIME, SILENCE};
 
 const VERSION_AND_OPERATION: [u8; 3] = [0, 28, 81];
@@ -27,13 +25,15 @@ pub(super) struct BlockName {
     pub num_bytes: u64,
 }
 
-/// `bytes` count from the block's start. They have passed their checksums.
+/// A range of a block, as it arrives.
+pub(super) struct BlockStream(Packets<BufReader<TcpStream>>);
+
+/// `bytes` count from the block's start.
 pub(super) fn read_block(
     datanode: (&str, u16),
     block: &BlockName,
     bytes: Range<u64>,
-    spares: &Spares,
-) -> io::Result<Bytes> {
+) -> io::Result<BlockStream> {
     let mut connected = Err(io::Error::other("its name has no address"));
     for address in datanode.to_socket_addrs()? {
         connected = connected.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIME));
@@ -54,13 +54,25 @@ pub(super) fn read_block(
         .number(3, bytes.end - bytes.start);
     stream.write_all(&[&VERSION_AND_OPERATION[..], &request.delimited()].concat())?;
 
-    let received = receive(&mut BufReader::with_capacity(BUFFERED, &stream), bytes, spares);
-    let piece = received.map_err(|error| match error.kind() {
+    Packets::new(BufReader::with_capacity(BUFFERED, stream), bytes).map(BlockStream).map_err(plain)
+}
+
+fn plain(error: io::Error) -> io::Error {
+    match error.kind() {
         ErrorKind::UnexpectedEof => io::Error::other("it hung up"),
         ErrorKind::WouldBlock => ErrorKind::TimedOut.into(),
         _ => error,
-    })?;
-    // Without this, it would log an error.
-    let _ = stream.write_all(&Message::default().number(1, CHECKSUMS_WERE_RIGHT).delimited());
-    Ok(piece)
+    }
+}
+
+impl Read for BlockStream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer).map_err(plain)?;
+        if length > 0 && self.0.is_done() {
+            // Without this, the datanode would log an error.
+            let thanks = Message::default().number(1, CHECKSUMS_WERE_RIGHT).delimited();
+            let _ = self.0.from.get_mut().write_all(&thanks);
+        }
+        Ok(length)
+    }
 }

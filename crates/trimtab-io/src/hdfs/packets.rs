@@ -6,10 +6,6 @@
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 
-use bytes::Bytes;
-
-use crate::buffers::Spares;
-
 /// Hadoop's own bound.
 const LARGEST_PACKET: u64 = 16 << 20;
 const SUM_BYTES: usize = 4;
@@ -99,58 +95,83 @@ fn field(mut message: &[u8], wanted: u64) -> io::Result<(u64, &[u8])> {
     Ok((0, &[]))
 }
 
-/// Exactly `bytes` of the block, or an error.
-pub(super) fn receive(
-    from: &mut impl Read,
-    bytes: Range<u64>,
-    spares: &Spares,
-) -> io::Result<Bytes> {
-    let (mut message, mut sums) = (Vec::new(), Vec::new());
-    let length = varint(from)?;
-    let response = read_into(from, length, &mut message)?;
-    if let status @ 1.. = field(response, 1)?.0 {
-        let why = String::from_utf8_lossy(field(response, 5)?.1);
-        let why = why.lines().next().unwrap_or_default();
-        return Err(io::Error::other(format!("it refused with status {status}: {why}")));
+/// Gives exactly the bytes that were asked for, each after its checksum, or an error.
+pub(super) struct Packets<R> {
+    pub from: R,
+    /// What has yet to be given, from the block's start.
+    wanted: Range<u64>,
+    /// Where `data` ends.
+    received: u64,
+    chunk: u64,
+    sum_of: Option<fn(&[u8]) -> u32>,
+    head: Vec<u8>,
+    data: Vec<u8>,
+}
+
+impl<R: Read> Packets<R> {
+    pub fn new(mut from: R, wanted: Range<u64>) -> io::Result<Packets<R>> {
+        let (length, mut head) = (varint(&mut from)?, Vec::new());
+        let response = read_into(&mut from, length, &mut head)?;
+        if let status @ 1.. = field(response, 1)?.0 {
+            let why = String::from_utf8_lossy(field(response, 5)?.1);
+            let why = why.lines().next().unwrap_or_default();
+            return Err(io::Error::other(format!("it refused with status {status}: {why}")));
+        }
+        let checking = field(response, 4)?.1;
+        let (kind, received) = (field(checking, 1)?.1, field(checking, 2)?.0);
+        let chunk = field(kind, 2)?.0;
+        let sum_of: Option<fn(&[u8]) -> u32> = match field(kind, 1)?.0 {
+            _ if chunk == 0 || received > wanted.start => return Err(garbled()),
+            0 => None,
+            1 => Some(crc_fast::crc32_iso_hdlc),
+            2 => Some(crc_fast::crc32_iscsi),
+            _ => return Err(garbled()),
+        };
+        Ok(Packets { from, wanted, received, chunk, sum_of, head, data: Vec::new() })
     }
-    let checking = field(response, 4)?.1;
-    let (kind, first) = (field(checking, 1)?.1, field(checking, 2)?.0);
-    let chunk = field(kind, 2)?.0;
-    let sum_of: Option<fn(&[u8]) -> u32> = match field(kind, 1)?.0 {
-        _ if !(1..=LARGEST_PACKET).contains(&chunk) => return Err(garbled()),
-        0 => None,
-        1 => Some(crc_fast::crc32_iso_hdlc),
-        2 => Some(crc_fast::crc32_iscsi),
-        _ => return Err(garbled()),
-    };
-    let skipped = bytes.start.checked_sub(first).filter(|before| *before < chunk);
-    let wanted = skipped.ok_or_else(garbled)? as usize..(bytes.end - first) as usize;
-    let (mut buffer, mut filled) = (spares.take(wanted.end.next_multiple_of(chunk as usize))?, 0);
-    loop {
+
+    pub fn is_done(&self) -> bool {
+        self.wanted.is_empty()
+    }
+
+    /// Tells whether it was not the empty one.
+    fn receive(&mut self) -> io::Result<bool> {
+        let Packets { from, chunk, sum_of, head, .. } = self;
         let payload = u64::from(u32::from_be_bytes(array(from)?));
         let length = u16::from_be_bytes(array(from)?);
-        let header = read_into(from, length.into(), &mut message)?;
-        let (offset, length) = (field(header, 1)?.0, field(header, 4)?.0);
-        if length == 0 {
-            break;
-        }
-        let data = buffer.as_mut()[filled..].get_mut(..length as usize).ok_or_else(garbled)?;
-        let sum_bytes = sum_of.map_or(0, |_| length.div_ceil(chunk) * SUM_BYTES as u64);
+        let header = read_into(from, length.into(), head)?;
+        let (offset, length) = (field(header, 1)?.0, field(header, 4)?.0.min(LARGEST_PACKET));
+        let sum_bytes = sum_of.map_or(0, |_| length.div_ceil(*chunk) * SUM_BYTES as u64);
         // The payload's length counts itself.
-        if offset != first + filled as u64 || payload != 4 + sum_bytes + length {
+        if offset != self.received || payload != 4 + sum_bytes + length {
             return Err(garbled());
         }
-        let sums = read_into(from, sum_bytes, &mut sums)?.as_chunks::<SUM_BYTES>().0;
-        from.read_exact(data)?;
-        let mut chunks = data.chunks(chunk as usize).zip(sums);
+        let sums = read_into(from, sum_bytes, head)?.as_chunks::<SUM_BYTES>().0;
+        let mut chunks = read_into(from, length, &mut self.data)?.chunks(*chunk as usize).zip(sums);
         if sum_of.is_some_and(|of| chunks.any(|(chunk, sum)| of(chunk).to_be_bytes() != *sum)) {
             return Err(io::Error::new(ErrorKind::InvalidData, "its copy fails its checksum"));
         }
-        filled += data.len();
+        self.received += length;
+        Ok(length > 0)
     }
-    match filled < wanted.end {
-        true => Err(ErrorKind::UnexpectedEof.into()),
-        false => Ok(Bytes::from_owner(buffer).slice(wanted)),
+}
+
+/// It must not be read again after an error.
+impl<R: Read> Read for Packets<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_done() {
+            return Ok(0);
+        }
+        while self.received <= self.wanted.start {
+            if !self.receive()? {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+        }
+        let Range { start, end } = self.wanted;
+        let rest = &self.data[self.data.len() - (self.received - start) as usize..];
+        let length = rest.take(end - start).read(buffer)?;
+        self.wanted.start += length as u64;
+        if self.is_done() && self.receive()? { Err(garbled()) } else { Ok(length) }
     }
 }
 
@@ -179,8 +200,11 @@ mod tests {
     #[test]
     fn an_answer_that_is_cut_or_damaged_anywhere_gives_no_wrong_bytes() {
         let block: Vec<u8> = (100..128).collect();
-        let (sent, spares) = (answer(&block), Spares::default());
-        let read = |mut sent: &[u8]| receive(&mut sent, 11..26, &spares);
+        let sent = answer(&block);
+        let read = |sent: &[u8]| {
+            let mut got = Vec::new();
+            Packets::new(sent, 11..26)?.read_to_end(&mut got).map(|_| got)
+        };
         assert_eq!(read(&sent).unwrap(), block[11..26]);
         for at in 0..sent.len() {
             assert!(read(&sent[..at]).is_err(), "cut at {at}");

@@ -1,15 +1,15 @@
 //! Ranged reads of one version of a file, from any datanode that has the block.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use serde::Deserialize;
 
 use super::Place;
-use super::datanode::{BlockName, read_block};
+use super::datanode::{BlockName, BlockStream, read_block};
 use super::request::{accepted, is_suspect, note, send};
 use crate::buffers::Spares;
 use crate::cache::{FileChanged, RemoteFile, Version, fill_from_pieces};
@@ -20,6 +20,9 @@ const LOCATED_AHEAD: u64 = 256 << 20;
 /// Before each round of a block's copies. All but the first ask the namenode where they are now.
 const PAUSES: [Duration; 4] =
     [Duration::ZERO, Duration::ZERO, Duration::from_secs(1), Duration::from_secs(3)];
+/// How often a file is looked at while a block streams. A block keeps its bytes when its file is
+/// replaced or grows, and loses them only to a truncation, a recovery and then an append.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// How a cluster that checks no tokens writes an empty one.
 const NO_TOKEN: &str = "AAAAAA";
 
@@ -171,16 +174,28 @@ impl OpenFile {
         Err(io::Error::other(format!("no datanode gave the block at byte {} ({why})", bytes.start)))
     }
 
-    fn read_from(&self, from: &Datanode, block: &Located, bytes: &Range<u64>) -> io::Result<Bytes> {
-        let Range { start, end } = block.bytes();
-        let end = end.min(bytes.end);
+    /// For the start of `bytes`, as far as the block goes. `None` if only the web port will do.
+    fn connect(
+        &self,
+        from: &Datanode,
+        block: &Located,
+        bytes: &Range<u64>,
+    ) -> Option<io::Result<BlockStream>> {
         // A cluster that checks tokens may want SASL too, which its web servers speak for us.
         let is_guarded = block.block_token.as_ref().is_some_and(|it| it.url_string != NO_TOKEN);
-        if self.place.is_direct && !is_guarded {
-            let by_name = self.place.cluster.reaches_datanodes_by_name;
-            let host = if by_name { &from.host_name } else { &from.ip_addr };
-            let within = bytes.start - start..end - start;
-            return read_block((host, from.xfer_port), &block.block, within, &self.spares);
+        let by_name = self.place.cluster.reaches_datanodes_by_name;
+        let host = if by_name { &from.host_name } else { &from.ip_addr };
+        let Range { start, end } = block.bytes();
+        let within = bytes.start - start..end.min(bytes.end) - start;
+        (self.place.is_direct && !is_guarded)
+            .then(|| read_block((host, from.xfer_port), &block.block, within))
+    }
+
+    fn read_from(&self, from: &Datanode, block: &Located, bytes: &Range<u64>) -> io::Result<Bytes> {
+        let end = block.bytes().end.min(bytes.end);
+        if let Some(stream) = self.connect(from, block, bytes) {
+            let mut buffer = self.spares.take((end - bytes.start) as usize)?;
+            return stream?.read_exact(buffer.as_mut()).map(|()| Bytes::from_owner(buffer));
         }
         // The namenode chooses, so it is left one choice.
         let others = block.locations.iter().map(Datanode::name).filter(|name| *name != from.name());
@@ -203,7 +218,37 @@ impl OpenFile {
     }
 }
 
+/// A block's stream, which fails if the file changes.
+struct Watched {
+    stream: BlockStream,
+    place: Place,
+    version: Version,
+    looked: Option<Instant>,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.read(buffer)?;
+        if self.looked.is_none_or(|looked| looked.elapsed() > LOOK_EVERY) {
+            if self.place.status()?.is_none_or(|now| now.version() != self.version) {
+                return Err(FileChanged("it".into()).into());
+            }
+            self.looked = Some(Instant::now());
+        }
+        Ok(length)
+    }
+}
+
 impl RemoteFile for OpenFile {
+    fn stream(&self, version: &Version, bytes: Range<u64>) -> Option<Box<dyn Read + Send>> {
+        let block = self.place.is_direct.then(|| self.block(&bytes, false))?.ok()??;
+        let from = block.locations.iter().find(|datanode| !is_suspect(&datanode.name()))?;
+        let stream = self.connect(from, &block, &bytes)?;
+        let stream = stream.inspect_err(|_| note(&from.name(), true)).ok()?;
+        let (place, version) = (self.place.clone(), version.clone());
+        Some(Box::new(Watched { stream, place, version, looked: None }))
+    }
+
     fn identity(&self) -> &str {
         &self.identity
     }
