@@ -5,10 +5,17 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use crate::{Error, Result};
 
-const PREFIX: &str = ".trimtab-scratch-";
+/// With a mark of this host: a lock on a folder does not reach across NFS, so another host's folders
+/// would look abandoned.
+static PREFIX: LazyLock<String> = LazyLock::new(|| {
+    let host =
+        trimtab_plan::stable_hash(&fs::read("/proc/sys/kernel/hostname").unwrap_or_default());
+    format!(".trimtab-scratch-{:08x}-", host as u32)
+});
 const RANDOM_CHARACTERS: usize = 10;
 
 /// A folder that only this user can enter. It is removed when dropped.
@@ -35,7 +42,7 @@ impl Scratch {
             }
             loop {
                 let path = tempfile::Builder::new()
-                    .prefix(PREFIX)
+                    .prefix(&*PREFIX)
                     .rand_bytes(RANDOM_CHARACTERS)
                     .permissions(fs::Permissions::from_mode(0o700))
                     .tempdir_in(&parent)?
@@ -109,8 +116,8 @@ mod tests {
     #[test]
     fn leftovers_go_and_everything_else_stays() {
         let parent = tempfile::tempdir().unwrap();
-        let leftover = parent.path().join(format!("{PREFIX}0123456789"));
-        let users = parent.path().join(format!("{PREFIX}notes"));
+        let leftover = parent.path().join(format!("{}0123456789", *PREFIX));
+        let users = parent.path().join(format!("{}notes", *PREFIX));
         fs::create_dir(&leftover).unwrap();
         fs::create_dir(&users).unwrap();
         std::os::unix::fs::symlink(&users, leftover.join("link")).unwrap();

@@ -124,3 +124,13 @@ def test_a_job_is_cancelled(shell, phase):
     job.process.send_signal(signal.SIGINT)
     assert "interrupted" in job.process.communicate(timeout=60)[1]
     assert not (shell.folder / "out").exists()
+
+
+def test_a_node_that_joins_and_cannot_see_the_input_is_left_out(shell, nodes):
+    job = Gated(shell, "map")
+    # The others have checked it already.
+    os.utime(shell.folder / "in", (0, 0))
+    nodes.kill("n2")
+    nodes.add("n3")
+    wait_until(lambda: "n3 cannot see the input" in job.process.stderr.readline())
+    job.finish_as_locally()

@@ -170,3 +170,10 @@ def test_a_streaming_job_takes_its_files_along(shell):
     shell.prints(shell.unseen(f"{job}/here; TRIMTAB_CLUSTER=$ADDRESS {job}/out"))
     assert len(shell.report()["nodes"]) > 1
     assert shell.prints("cd out; cksum part*") == shell.prints("cd here; cksum part*")
+
+
+def test_a_shared_file_that_a_command_names_is_written_in_place(shell):
+    shell.write("own/log", '#!/bin/sh\ntee -a "$1"\n')
+    shell.write("shared", "")
+    shell.prints(shell.unseen('trimtab run $HERE/in -o - --map "./log $HERE/shared" $ON'))
+    assert (shell.folder / "shared").stat().st_size == (shell.folder / "in").stat().st_size

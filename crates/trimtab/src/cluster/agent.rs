@@ -21,8 +21,7 @@ use super::mirror::serve_excerpts;
 use super::shipment::{Home, Shipment};
 use super::site::{Address, with_socket};
 use super::wire::{
-    Answer, COORDINATOR, Order, Packet, Peer, Question, Refusal, Welcome, encode, read_frame,
-    refusal,
+    Answer, COORDINATOR, Order, Packet, Question, Refusal, Welcome, encode, read_frame, refusal,
 };
 use crate::attempt::MapOutput;
 use crate::executor::protocol::{receive, send};
@@ -40,7 +39,6 @@ const REMEMBERED_JOBS: usize = 64;
 
 /// What the threads that answer questions share.
 struct Agent {
-    number: Peer,
     folder: PathBuf,
     exchange: Arc<Exchange>,
     name: OnceLock<String>,
@@ -64,7 +62,7 @@ pub(crate) fn run_agent() -> Result<()> {
     let (memory, spare) = (options.memory_and_slots()?.0, options.workers_and_spare_memory()?.1);
     let exchange = socket.try_clone().and_then(Exchange::new).map_err(broken)?;
     let (folder, name, homes) = (scratch.path().into(), OnceLock::new(), Mutex::default());
-    let agent = Arc::new(Agent { number, folder, exchange, name, homes });
+    let agent = Arc::new(Agent { folder, exchange, name, homes });
 
     let (events, inbox) = mpsc::channel();
     let workers = with_socket(scratch.path(), UnixListener::bind).map_err(broken)?;
@@ -109,7 +107,7 @@ impl Agent {
                 Packet::Answer(number, answer) => self.exchange.on_answer(number, answer),
                 Packet::Lost(peer) => self.exchange.on_lost(peer),
                 Packet::Orders(orders) => drop(events.send(Event::Orders(orders))),
-                Packet::Notices(_) | Packet::Readings(_) => {}
+                Packet::Notices(_) | Packet::Readings(_) | Packet::Unfit(..) => {}
             }
         }
     }
@@ -120,9 +118,9 @@ impl Agent {
             let agent = self.clone();
             let _ = std::thread::Builder::new().spawn(move || {
                 let (peer, question) = receive(&worker)?;
-                let answer = match peer == agent.number {
-                    true => agent.answer(question),
-                    false => agent.exchange.ask_for_bytes(peer, question),
+                let answer = match question {
+                    Question::Enter(job) => agent.enter(job, true).and_then(|home| encode(&home)),
+                    question => agent.exchange.ask_for_bytes(peer, question),
                 };
                 send(&worker, &answer)
             });
@@ -135,7 +133,7 @@ impl Agent {
                 serve_read(&confine(&self.folder, path.as_ref())?, bytes)
             }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.folder, runs, &ranges),
-            Question::Enter(job) => encode(&self.enter(job)?),
+            Question::Enter(job) => encode(&self.enter(job, false)?),
             Question::Residency(options) => {
                 let budget = Budget::new(Budget::LEAST_PER_SLOT, 1).expect("it is the least");
                 let cache = Caches::default().of(self.name.wait(), &options, budget);
@@ -145,13 +143,18 @@ impl Agent {
         }
     }
 
-    fn enter(&self, job: JobId) -> std::result::Result<Home, Refusal> {
+    fn enter(&self, job: JobId, has_begun: bool) -> std::result::Result<Home, Refusal> {
         let mut homes = lock(&self.homes);
         if let Some((_, home)) = homes.iter().find(|(entered, _)| *entered == job) {
             return Ok(home.clone());
         }
         let shipment: Shipment = self.exchange.ask(COORDINATOR, Question::Shipment(job))?;
-        shipment.check_paths(self.name.wait())?;
+        shipment.check_paths(self.name.wait()).inspect_err(|why| {
+            // Before the attempt fails, so that the job loses this node instead.
+            if has_begun {
+                self.exchange.send(COORDINATOR, &Packet::Unfit(job, why.to_string()));
+            }
+        })?;
         let home = shipment.install(&self.folder, &*self.exchange)?;
         homes.truncate(REMEMBERED_JOBS);
         homes.push_front((job, home.clone()));
@@ -214,7 +217,12 @@ impl Foreman {
                 self.processes.address = Some(self.address.clone());
                 self.processes.add_node(node, agent.name.get_or_init(|| name));
             }
-            Order::Environment(variables) => {
+            Order::Environment(mut variables) => {
+                // Such as a key file, which the node has at a path of its own.
+                let is_missing = |value: &Path| value.is_absolute() && !value.exists();
+                variables.retain(|(name, value)| {
+                    !(is_missing(value.as_ref()) && std::env::var_os(name).is_some())
+                });
                 let words = self.command.clone();
                 start_workers_with(move || {
                     let mut command = Command::new(&words[0]);

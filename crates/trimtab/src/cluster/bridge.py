@@ -52,7 +52,8 @@ class Relay:
         self.writing = threading.Lock()
         self.peers: dict[int, Any] = {}
         cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        self.programs = Path(cache, "trimtab", "programs")
+        # By host, since a lock on a folder does not reach across NFS.
+        self.programs = Path(cache, "trimtab", "programs", socket.gethostname())
 
     def describe(self, digest: str) -> tuple[str, bool]:
         """The kind of machine, and whether it has the program."""
@@ -200,6 +201,8 @@ class Bridge:
         self.call: int | None = None
         self.met: int | None = None
         self.refusal: str | None = None
+        self.last_trouble = ""
+        self.judging: set[asyncio.Task[None]] = set()
         self.stirred = asyncio.Event()
 
     def tell(self, **news: Any) -> None:
@@ -208,7 +211,10 @@ class Bridge:
     async def listen(self, reader: asyncio.StreamReader) -> None:
         while frame := await read(reader):
             if frame[0] == BRIDGE:
-                self.call = json.loads(frame[1])["call"]
+                said = json.loads(frame[1])
+                self.call = said.get("call", self.call)
+                if member := self.members.get(said.get("unfit")):
+                    self.refuse(member, said["why"])
                 self.stirred.set()
             elif member := self.members.get(frame[0]):
                 member.inbox.put_nowait((COORDINATOR, frame[1]))
@@ -245,10 +251,10 @@ class Bridge:
                 has_joined = any(one.told for one in self.members.values())
                 unjoined = unjoined if has_joined else now
                 peopled = now if usable else peopled
-                if self.refusal and (self.met != call or not has_joined):
+                if self.refusal:
                     raise Refused(self.refusal)
                 if now > peopled + DESERTED:
-                    raise Refused("the cluster has no working node with a CPU")
+                    raise Refused(f"the cluster has no working node with a CPU{self.last_trouble}")
                 if (
                     usable
                     and not any(one.slots for one in self.members.values())
@@ -295,7 +301,11 @@ class Bridge:
         deadline = time.monotonic() + 2
         for member, group, slots in asked:
             left = max(1, round(deadline - time.monotonic()))
-            if await asyncio.to_thread(group.wait, left) and member.group is group:
+            is_granted = False
+            # It raises if the member is lost meanwhile, and its group removed.
+            with contextlib.suppress(Exception):
+                is_granted = await asyncio.to_thread(group.wait, left)
+            if is_granted and member.group is group:
                 member.slots = slots
             else:
                 self.release(member)
@@ -337,18 +347,35 @@ class Bridge:
                         if peer == COORDINATOR:
                             write(self.writer, member.number, packet)
                         else:
-                            self.lose(peer)
+                            self.judging.add(task := asyncio.create_task(self.judge(member, peer)))
+                            task.add_done_callback(self.judging.discard)
             finally:
                 sending.cancel()
-        except self.ray.exceptions.RayError:
-            pass
+        except self.ray.exceptions.RayError as error:
+            self.last_trouble = f"; the node {member.name} last failed with: {error}"
         except Exception as error:
             why = error if isinstance(error, Refused) else f"cannot be used: {error!r}"
-            self.refusal = f"the node {member.name} {why}"
-            self.strikes[member.id] = [time.monotonic()] * STRIKES
-            if self.met == self.call:
-                print(f"trimtab: warning: {self.refusal}", file=sys.stderr)
+            self.refuse(member, f"the node {member.name} {why}")
         self.lose(member.number)
+
+    def refuse(self, member: Member, why: str) -> None:
+        """Before the first job's work starts it is an error. Later the job can do without."""
+        self.strikes[member.id] = [time.monotonic()] * STRIKES
+        self.last_trouble = f"; {why}"
+        if self.met is None:
+            self.refusal = why
+        else:
+            print(f"trimtab: warning: {why}", file=sys.stderr)
+        self.lose(member.number)
+
+    async def judge(self, sender: Member, number: int) -> None:
+        """A packet was lost, so one of two nodes must go. The receiver stays if it answers."""
+        if receiver := self.members.get(number):
+            try:
+                await asyncio.wait_for(receiver.actor.deliver.remote([]), 5)
+                self.lose(sender.number)
+            except (self.ray.exceptions.RayError, asyncio.TimeoutError):
+                self.lose(number)
 
     async def start(self, member: Member) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

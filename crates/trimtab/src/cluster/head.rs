@@ -93,7 +93,7 @@ impl Head {
                     .for_each(|it| self.on_news(it, membership));
                 self.changed.notify_all();
             } else if let Ok(packet) = postcard::from_bytes(&bytes) {
-                self.on_packet(from, packet, notify);
+                self.on_packet(from, packet, (membership, notify));
             }
         }
         let ended = format!("the connection to Ray ended ({})", process.kill());
@@ -136,7 +136,12 @@ impl Head {
         }
     }
 
-    fn on_packet(self: &Arc<Self>, from: Peer, packet: Packet, notify: &Notify) {
+    fn on_packet(
+        self: &Arc<Self>,
+        from: Peer,
+        packet: Packet,
+        (membership, notify): (&Membership, &Notify),
+    ) {
         match packet {
             Packet::Question(number, question) => {
                 let head = self.clone();
@@ -158,7 +163,12 @@ impl Head {
                     }
                 }
             }
-            Packet::Orders(_) | Packet::Lost(_) => {}
+            // A worker of a job that is over finds its staging folder gone, which is no fault.
+            Packet::Unfit(job, why) if self.state().shipments.contains_key(&job) => {
+                self.on_news(News::Lost(from), membership);
+                self.exchange.tell_bridge(json!({ "unfit": from, "why": why }));
+            }
+            Packet::Orders(_) | Packet::Lost(_) | Packet::Unfit(..) => {}
         }
     }
 

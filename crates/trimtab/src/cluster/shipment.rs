@@ -1,9 +1,9 @@
 //! What a job needs on a node besides this program: files to bring, and files that must be there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -65,6 +65,8 @@ pub(super) struct Shipment {
     directory: OsString,
     /// Each file's content hash, and whether it may be run.
     files: BTreeMap<OsString, (u64, bool)>,
+    /// Those that are there only because a command names them. It may mean to write to a shared file.
+    named: BTreeSet<OsString>,
     variables: Vec<(String, OsString)>,
     /// The shipped folders that each of [`SEARCH_PATHS`] has.
     searched: [Vec<OsString>; SEARCH_PATHS.len()],
@@ -99,19 +101,24 @@ fn content_of(path: &Path) -> std::io::Result<(u64, bool)> {
     Ok((stable_hash(&fs::read(path)?), fs::metadata(path)?.mode() & 0o100 != 0))
 }
 
+fn is_python(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "py")
+}
+
 /// The files that a command names and, beside a Python script, the modules that it may import.
 fn named_in(command: &str, directory: &Path) -> Vec<PathBuf> {
     let mut named = Vec::new();
     for word in paths_in(command).map(|span| Path::new(&command[span])) {
         let path = directory.join(word);
         let is_system = |path: &Path| SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
-        // Such as a virtual environment's interpreter, which works only where it is.
-        let is_installed = path.is_symlink() && path.with_file_name("activate").exists();
+        // Such as an interpreter, which works only beside its libraries.
+        let has_libraries =
+            path.parent().is_some_and(|it| it.ends_with("bin") && it.join("../lib").is_dir());
+        let is_installed = has_libraries && (word.is_absolute() || path.is_symlink());
         let is_small = path.metadata().is_ok_and(|one| one.is_file() && one.len() <= LARGEST_NAMED);
         if !is_small || is_installed || (is_system(word) && !word.starts_with(directory)) {
             continue;
         }
-        let is_python = |path: &Path| path.extension().is_some_and(|ending| ending == "py");
         if let Some(folder) = path.parent().filter(|_| is_python(&path)) {
             let beside = fs::read_dir(folder).into_iter().flatten().flatten().map(|one| one.path());
             named.extend(beside.filter(|one| {
@@ -127,9 +134,9 @@ impl Shipment {
     pub fn pack(Needs { shipped, commands, inputs, output }: Needs) -> Result<Shipment> {
         let directory = std::env::current_dir()
             .map_err(|cause| Error::System("find the working directory", cause))?;
-        let named = commands.iter().flat_map(|command| named_in(command, &directory));
+        let named: Vec<_> = commands.iter().flat_map(|it| named_in(it, &directory)).collect();
         let (mut files, mut bytes) = (BTreeMap::new(), 0);
-        for top in shipped.iter().map(|path| directory.join(path)).chain(named) {
+        for top in shipped.iter().map(|path| directory.join(path)).chain(named.clone()) {
             let unreadable = trimtab_io::Error::on::<std::io::Error>("ship", &top);
             let walk = walkdir::WalkDir::new(&top).follow_links(true).into_iter();
             for entry in
@@ -156,14 +163,25 @@ impl Shipment {
             .filter(|name| !SYSTEM_VARIABLES.contains(name))
             .filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
             .collect();
+        let is_shipped =
+            |it: &PathBuf| shipped.iter().any(|top| it.starts_with(directory.join(top)));
+        // Python looks for modules beside the real file, where they may be stale.
+        let named = named.into_iter().filter(|it| !is_shipped(it) && !is_python(it));
+        let named = named.map(PathBuf::into_os_string).collect();
         let searched = SEARCH_PATHS.map(|name| {
             let folders = std::env::var_os(name).unwrap_or_default();
             let folders = std::env::split_paths(&folders).map(|folder| directory.join(folder));
-            let is_shipped =
-                |it: &PathBuf| shipped.iter().any(|top| it.starts_with(directory.join(top)));
             folders.filter(is_shipped).map(PathBuf::into_os_string).collect()
         });
-        Ok(Shipment { directory: directory.into(), files, variables, searched, inputs, output })
+        Ok(Shipment {
+            directory: directory.into(),
+            files,
+            named,
+            variables,
+            searched,
+            inputs,
+            output,
+        })
     }
 
     pub fn has(&self, path: &OsString) -> bool {
@@ -228,8 +246,17 @@ impl Shipment {
             for (path, (_, may_run)) in files {
                 let copy = below(&partial, path.as_ref());
                 download(line, path.as_ref(), &copy)?;
-                let mode = fs::Permissions::from_mode(if *may_run { 0o700 } else { 0o600 });
-                fs::set_permissions(copy, mode).map_err(&unwritable)?;
+                let is_shared = self.named.contains(path)
+                    && content_of(path.as_ref()).is_ok_and(|ours| {
+                        ours.1 == *may_run && content_of(&copy).is_ok_and(|it| it.0 == ours.0)
+                    });
+                // What was written to a copy would be lost.
+                let mode = fs::Permissions::from_mode(if *may_run { 0o500 } else { 0o400 });
+                match is_shared {
+                    true => fs::remove_file(&copy).and_then(|()| symlink(path, &copy)),
+                    false => fs::set_permissions(copy, mode),
+                }
+                .map_err(&unwritable)?;
             }
             fs::rename(partial, &root).map_err(&unwritable)?;
         }

@@ -206,7 +206,9 @@ pub(crate) fn adapt_command(command: &str) -> (String, Vec<(String, OsString)>) 
     let (mut adapted, mut done) = (String::new(), 0);
     for span in paths_in(command) {
         let copy = site.copy_of_shipped(command[span.clone()].as_ref());
-        if let Some(copy) = copy.filter(|copy| span.start >= done && copy.is_file()) {
+        if let Some(copy) =
+            copy.filter(|copy| span.start >= done && copy.is_file() && !copy.is_symlink())
+        {
             adapted.extend([&command[done..span.start], &copy.to_string_lossy()]);
             done = span.end;
         }

@@ -33,6 +33,8 @@ pub(super) enum Packet {
     Orders(Vec<Order>),
     Notices(Vec<Notice>),
     Readings(Vec<(AttemptId, Reading)>),
+    /// The agent joined during a job, and cannot see its files.
+    Unfit(JobId, String),
     /// The coordinator has given up on this peer, so it will answer nothing.
     Lost(Peer),
 }
