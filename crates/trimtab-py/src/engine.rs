@@ -92,7 +92,10 @@ impl Engine {
     }
 
     fn ship(&self, paths: Vec<PathBuf>) -> Result<(), Failure> {
-        self.with(|engine| Ok(engine.ship(paths)))
+        self.with(|engine| {
+            engine.ship(paths);
+            Ok(())
+        })
     }
 
     fn submit(
