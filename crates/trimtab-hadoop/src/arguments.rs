@@ -61,6 +61,7 @@ impl Arguments {
         let (mut reducers, mut io, mut defaults) = (None, None, Properties::default());
         while let Some(word) = words.next_after_flags()? {
             let Some(option) = word.strip_prefix("--").or(word.strip_prefix('-')) else {
+                let word = without_value(&word);
                 return usage(format!(
                     "unexpected argument {word:?}; a command with spaces needs quotes, and no Java \
                      main class can be run"
@@ -116,7 +117,10 @@ impl Arguments {
                     return usage("-background is not supported; end the command with &");
                 }
                 _ if option.starts_with('D') => parsed.properties.assign(&option[1..])?,
-                _ => return usage(format!("unknown option {word}; see `trimtab streaming -help`")),
+                _ => {
+                    let word = without_value(&word);
+                    return usage(format!("unknown option {word}; see `trimtab streaming -help`"));
+                }
             }
         }
         parsed.properties.fall_back_on(defaults);
@@ -145,6 +149,11 @@ impl Arguments {
             Named { path: decoded(path), alias, is_archive, is_on_default_fs }
         }));
     }
+}
+
+/// A word as an error may show it: what follows `=` may be a secret.
+pub(crate) fn without_value(word: &str) -> &str {
+    word.split_inclusive('=').next().unwrap_or_default()
 }
 
 fn values(words: &mut Words, option: &str) -> Result<Vec<String>> {

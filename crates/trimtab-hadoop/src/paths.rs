@@ -45,6 +45,12 @@ fn normal(path: &Path) -> PathBuf {
     })
 }
 
+/// Whether a URL or an absolute path is the top of its file system, however it is spelled.
+pub(crate) fn is_root(text: &str) -> bool {
+    let path = pieces(text).map(|(.., path)| path).or(text.starts_with('/').then_some(text));
+    path.is_some_and(|path| normal(path.as_ref()) == Path::new("/"))
+}
+
 /// How Hadoop would show a resolved path to a program.
 pub(crate) fn uri(path: &Path, launch_folder: &Path) -> String {
     match pieces(&path.to_string_lossy()) {
@@ -66,11 +72,12 @@ fn stand_in() -> Result<PathBuf> {
 
 impl Paths {
     pub fn new(properties: &Properties) -> Result<Paths> {
-        let configured =
-            hdfs::default_url().map_err(|why| Error::System("read Hadoop's configuration", why))?;
-        let default_fs = match properties.get("fs.defaultFS").map(str::trim) {
-            None => configured.clone(),
-            Some("local") => None,
+        let unreadable = |why| Error::System("read Hadoop's configuration", why);
+        let configured = hdfs::default_url().map_err(unreadable)?;
+        let setting = hdfs::setting("fs.defaultFS").map_err(unreadable)?;
+        let default_fs = match properties.get("fs.defaultFS").or(setting.as_deref()).map(str::trim)
+        {
+            None | Some("local") => None,
             Some(given) => match pieces(given) {
                 Some(("file", ..)) => None,
                 Some((scheme, authority, _)) => Some(format!("{scheme}://{authority}")),
@@ -83,12 +90,16 @@ impl Paths {
 
     /// A path of this machine, or a URL that the engine reads.
     pub fn resolve(&self, path: &str) -> Result<String> {
+        self.resolve_from_here(&self.on_default_fs(path))
+    }
+
+    /// Gives a path without a scheme that of the default file system, even one that we lack.
+    pub fn on_default_fs(&self, path: &str) -> String {
         match &self.default_fs {
             Some(root) if pieces(path).is_none() && !matches!(path, "" | "-") => {
-                let path = normal(&Path::new("/user").join(user()).join(path));
-                self.resolve_from_here(&format!("{root}{}", path.display()))
+                format!("{root}{}", normal(&Path::new("/user").join(user()).join(path)).display())
             }
-            _ => self.resolve_from_here(path),
+            _ => path.into(),
         }
     }
 

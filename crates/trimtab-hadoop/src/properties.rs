@@ -45,9 +45,26 @@ const RENAMED: &[(&str, &str)] = &[
     ("mapred.cache.archives", "job.cache.archives"),
 ];
 
-/// A property whose name has one of these is not shown.
-const SECRETS: [&str; 8] =
-    ["secret", "password", "passwd", "token", "credential", "access", "account", "apikey"];
+/// Those that trimtab reads, apart from lists of variables or of URLs. Any other may hold a secret,
+/// whatever its name, so its value is not shown.
+const SHOWN: &str = "
+    dfs.blocksize dfs.replication fs.permissions.umask-mode num.key.fields.for.partition
+    mapred.combiner.class mapred.mapper.class mapred.partitioner.class mapred.reducer.class
+    mapreduce.input.fileinputformat.input.dir.recursive
+    mapreduce.input.fileinputformat.split.maxsize mapreduce.input.fileinputformat.split.minsize
+    mapreduce.input.keyvaluelinerecordreader.key.value.separator
+    mapreduce.input.lineinputformat.linespermap mapreduce.job.maps mapreduce.job.reduces
+    mapreduce.job.output.group.comparator.class mapreduce.job.output.key.comparator.class
+    mapreduce.job.partitioner.class mapreduce.map.maxattempts mapreduce.reduce.maxattempts
+    mapreduce.map.output.key.field.separator mapreduce.output.fileoutputformat.compress
+    mapreduce.output.fileoutputformat.compress.codec mapreduce.output.textoutputformat.separator
+    mapreduce.partition.keycomparator.options mapreduce.partition.keypartitioner.options
+    mapreduce.task.timeout stream.jobconf.truncate.limit stream.non.zero.exit.is.failure
+    stream.map.input stream.map.input.field.separator stream.map.input.ignoreKey
+    stream.map.output stream.map.output.field.separator stream.num.map.output.key.fields
+    stream.reduce.input stream.reduce.input.field.separator stream.stderr.reporter.prefix
+    stream.reduce.output stream.reduce.output.field.separator stream.num.reduce.output.key.fields
+    textinputformat.record.delimiter trimtab.balance";
 
 /// An empty value is kept, since it hides what a file has set, but it counts as none.
 #[derive(Default, Serialize, Deserialize)]
@@ -87,6 +104,11 @@ impl Properties {
         *self = defaults;
     }
 
+    /// Lays them over Hadoop's configuration, for the rest of this process.
+    pub fn apply_to_file_systems(&self) -> Result<()> {
+        trimtab_io::hdfs::override_settings(self.iter()).or_else(|why| usage(why.to_string()))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let all = self.0.iter().map(|(name, value)| (&name[..], &value[..]));
         all.filter(|(_, value)| !value.is_empty())
@@ -117,9 +139,8 @@ impl Properties {
     /// A line for each.
     pub fn shown(&self) -> String {
         let line = |(name, value): (&str, &str)| {
-            let lower = name.to_ascii_lowercase();
-            let is_secret = lower.ends_with("key") || SECRETS.iter().any(|s| lower.contains(s));
-            format!("\n\t{name}={}", if is_secret { "(hidden)" } else { value })
+            let is_shown = SHOWN.split_whitespace().any(|shown| shown == name);
+            format!("\n\t{name}={}", if is_shown { value } else { "(hidden)" })
         };
         self.iter().map(line).collect()
     }

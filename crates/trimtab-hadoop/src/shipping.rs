@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use trimtab::{Codec, Result};
 use trimtab_io::Error;
@@ -36,12 +36,26 @@ impl Named {
     }
 }
 
+/// Where `trimtab submit` has put its unit.
+pub(crate) fn unit_folders() -> Vec<PathBuf> {
+    let listed = std::env::var_os("TRIMTAB_SHIP").unwrap_or_default();
+    let paths = std::env::split_paths(&listed).filter_map(|path| std::path::absolute(path).ok());
+    paths.filter(|path| path.is_dir()).collect()
+}
+
+/// The unit's file of this relative path, or else the path as it is.
+fn unit_first(path: &str) -> String {
+    let is_within = !path.is_empty() && Path::new(path).iter().all(|name| name != "..");
+    let mut own = unit_folders().into_iter().map(|folder| folder.join(path));
+    own.find(|own| is_within && own.exists()).map_or(path.into(), |own| own.display().to_string())
+}
+
 /// A command that starts with the path of a named file must find it under its name.
 pub(crate) fn by_shipped_name(command: &str, named: &[Named]) -> Option<String> {
     let program = command.split(' ').next()?;
-    let resolved = fs::canonicalize(program).ok()?;
+    let resolved = fs::canonicalize(unit_first(program)).ok()?;
     let is_program =
-        |file: &&Named| fs::canonicalize(&file.path).is_ok_and(|path| path == resolved);
+        |file: &&Named| fs::canonicalize(unit_first(&file.path)).is_ok_and(|path| path == resolved);
     let name = named.iter().find(is_program)?.name();
     (!name.contains([' ', '\'', '"'])).then(|| format!("{name}{}", &command[program.len()..]))
 }
@@ -54,7 +68,7 @@ pub(crate) fn gather(named: &[Named], paths: &Paths, into: &Path, scratch: &Path
     for file in named {
         let source = match file.is_on_default_fs {
             true => paths.resolve(&file.path)?,
-            false => paths.resolve_from_here(&file.path)?,
+            false => paths.resolve_from_here(&unit_first(&file.path))?,
         };
         let (name, same) =
             (file.name(), fs::canonicalize(&source).unwrap_or(source.clone().into()));

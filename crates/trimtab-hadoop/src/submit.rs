@@ -82,6 +82,7 @@ fn prepare(
 ) -> Result<(Spec, Option<Scratch>)> {
     let launch_folder =
         std::env::current_dir().map_err(|cause| Error::System("find the current folder", cause))?;
+    arguments.properties.apply_to_file_systems()?;
     let paths = Paths::new(&arguments.properties)?;
     // A table's URL has commas of its own.
     let inputs = arguments.inputs.iter().flat_map(|list| match is_table(list) {
@@ -104,7 +105,9 @@ fn prepare(
         shipped = Some((scratch, folder));
     }
     let (scratch, shipped) = shipped.unzip();
-    let folders: Vec<&Path> = shipped.iter().chain([&launch_folder]).map(|path| &**path).collect();
+    let unit_folders = shipping::unit_folders();
+    let folders = shipped.iter().chain(&unit_folders).chain([&launch_folder]);
+    let folders: Vec<&Path> = folders.map(|path| &**path).collect();
     // A cluster's nodes have programs of their own.
     for command in settings.commands().filter(|_| flags.engine.cluster().is_none()) {
         find_program(words(command).next().unwrap_or_default(), &folders)?;
@@ -115,7 +118,8 @@ fn prepare(
     let boundaries = match shipped.iter().map(|all| all.join(boundaries)).find(|one| one.is_file())
     {
         Some(shipped) => shipped.display().to_string(),
-        None => paths.resolve(boundaries)?,
+        // Few jobs read it, and only those must fail if its file system is not one of ours.
+        None => paths.resolve(boundaries).unwrap_or_else(|_| paths.on_default_fs(boundaries)),
     };
 
     let uri = |path: &String| uri(path.as_ref(), &launch_folder);
@@ -128,5 +132,8 @@ fn prepare(
     properties.set_default("mapreduce.task.timeout", "600000");
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let id = format!("{seconds}{}_0001", std::process::id());
-    Ok((Spec { arguments, inputs, output, boundaries, id, shipped, launch_folder }, scratch))
+    Ok((
+        Spec { arguments, inputs, output, boundaries, id, shipped, unit_folders, launch_folder },
+        scratch,
+    ))
 }

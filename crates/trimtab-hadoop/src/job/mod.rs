@@ -43,6 +43,8 @@ pub(crate) struct Spec {
     pub id: String,
     /// The folder that holds what the job has named, if it has named anything.
     pub shipped: Option<PathBuf>,
+    /// Those of `$TRIMTAB_SHIP`, which come before the launch folder.
+    pub unit_folders: Vec<PathBuf>,
     pub launch_folder: PathBuf,
 }
 

@@ -2,17 +2,19 @@
 
 use std::io::{self, BufWriter, ErrorKind, Read, StdoutLock, Write};
 
-use trimtab_io::Codec;
+use trimtab_io::{Codec, REPORT_FOLDER, hdfs};
 
 use super::files::Status;
 use super::place::{Found, Place};
 use crate::input::alternatives;
-use crate::paths::Paths;
+use crate::paths::{Paths, is_root};
 
 pub(super) struct Shell {
     pub name: &'static str,
     pub flags: Vec<String>,
     pub paths: Paths,
+    /// Whether the command line itself asks for a trash.
+    pub wants_trash: bool,
     pub out: BufWriter<StdoutLock<'static>>,
     pub has_failed: bool,
 }
@@ -53,6 +55,8 @@ impl Shell {
     }
 
     fn matches(&self, pattern: &str, side: Side) -> io::Result<Vec<Found>> {
+        // A job's output on Hadoop has no report, so scripts take all that is in it for records.
+        let passed_over = matches!(self.name, "cat" | "text" | "getmerge").then_some(REPORT_FOLDER);
         let mut found = Vec::new();
         for pattern in alternatives(pattern) {
             let plain = match pattern.find(['*', '?', '[']) {
@@ -62,7 +66,7 @@ impl Shell {
             let (folder, names) = pattern.split_at(plain);
             let names: Vec<_> = names.split('/').filter(|name| !name.is_empty()).collect();
             let folder = if folder.is_empty() && !names.is_empty() { "." } else { folder };
-            found.extend(self.place(folder, side)?.matches(&names)?);
+            found.extend(self.place(folder, side)?.matches(&names, passed_over)?);
         }
         Ok(found)
     }
@@ -221,17 +225,16 @@ impl Shell {
             if status.is_folder && !shell.has("-r") && !shell.has("-R") {
                 return Err(place.error(ErrorKind::IsADirectory));
             }
-            let below_host =
-                place.shown.split_once("://").map(|(_, rest)| rest.trim_end_matches('/'));
-            if matches!(place.name(), "" | "." | "..")
-                || below_host.is_some_and(|it| !it.contains('/'))
-            {
+            if matches!(place.name(), "" | "." | "..") || is_root(&place.shown) {
                 return Err(place.refusal("the root, `.' and `..' cannot be removed"));
             }
             if !shell.has("-skipTrash")
                 && let Some(kept) = place.with(|files, path| files.move_to_trash(path))?
             {
                 return writeln!(shell.out, "Moved {} to the trash, as {kept}", place.shown);
+            }
+            if shell.wants_trash && !shell.has("-skipTrash") && !hdfs::is_url(place.path.as_ref()) {
+                return Err(place.refusal("only HDFS has a trash; -skipTrash deletes for good"));
             }
             place.with(|files, path| files.remove(path))?;
             writeln!(shell.out, "Deleted {}", place.shown)

@@ -10,6 +10,15 @@ use super::files::{Files, Status};
 
 pub(super) struct Hdfs;
 
+pub(super) const TRASH: &str = "fs.trash.interval";
+
+/// Takes the value of [`TRASH`]. One that is misspelled must not delete for good.
+pub(super) fn has_trash(minutes: Option<&str>) -> io::Result<bool> {
+    let text = minutes.unwrap_or("0").trim();
+    let wrong = |_| io::Error::other(format!("{TRASH} is {text:?}, and not a number of minutes"));
+    Ok(text.parse::<f64>().map_err(wrong)? > 0.0)
+}
+
 fn place(url: &str) -> io::Result<hdfs::Place> {
     hdfs::Place::of(url.as_ref()).map_err(io::Error::other)
 }
@@ -64,10 +73,11 @@ impl Files for Hdfs {
     }
 
     fn move_to_trash(&self, path: &str) -> io::Result<Option<String>> {
-        let minutes = hdfs::setting("fs.trash.interval")?.and_then(|text| text.parse().ok());
         let old = place(path)?;
         let trash = format!("/user/{}/.Trash", old.user().unwrap_or(&crate::paths::user()));
-        if minutes.unwrap_or(0.0) <= 0.0 || Path::new(old.path()).starts_with(&trash) {
+        if !has_trash(hdfs::setting(TRASH)?.as_deref())?
+            || Path::new(old.path()).starts_with(&trash)
+        {
             return Ok(None);
         }
         let to_root = "../".repeat(old.path().matches('/').count());

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use trimtab::{Error, Result};
 
+use crate::arguments::without_value;
 use crate::flags::Words;
 use crate::paths::Paths;
 use crate::properties::Properties;
@@ -66,6 +67,7 @@ pub(crate) fn run(mut words: Words) -> Result<ExitCode> {
         name => (name, Vec::new()),
     };
     let Some((name, allowed, wanted, run)) = COMMANDS.iter().find(|known| known.0 == name) else {
+        let command = without_value(&command);
         return usage(format!("there is no `hadoop fs {command}` here; see `hadoop fs -help`"));
     };
     let mut paths = std::iter::from_fn(|| words.next().transpose()).collect::<Result<Vec<_>>>()?;
@@ -78,10 +80,14 @@ pub(crate) fn run(mut words: Words) -> Result<ExitCode> {
             format!("{allowed} {wanted}").trim()
         ));
     }
+    properties.apply_to_file_systems()?;
+    let wants_trash =
+        hdfs::has_trash(properties.get(hdfs::TRASH)).or_else(|why| usage(why.to_string()))?;
     let mut shell = Shell {
         name,
         flags,
         paths: Paths::new(&properties)?,
+        wants_trash,
         out: BufWriter::new(io::stdout().lock()),
         has_failed: false,
     };

@@ -127,17 +127,20 @@ impl Place {
         self.children()?.iter().try_for_each(copy)
     }
 
-    /// What matches the names of a pattern, one level for each, starting here.
-    pub fn matches(self, names: &[&str]) -> io::Result<Vec<Found>> {
+    /// What matches the names of a pattern, one level for each, starting here. No wildcard
+    /// matches a folder named `passed_over`.
+    pub fn matches(self, names: &[&str], passed_over: Option<&str>) -> io::Result<Vec<Found>> {
         let Some(status) = self.status()? else { return Ok(Vec::new()) };
         let mut found = vec![(self, status)];
         for name in names {
             let pattern = glob::Pattern::new(name).map_err(io::Error::other)?;
+            let is_match = |(place, status): &Found| match passed_over {
+                Some(folder) if status.is_folder && place.name() == folder => *name == folder,
+                _ => pattern.matches(place.name()),
+            };
             let mut below = Vec::new();
             for (folder, _) in found.iter().filter(|(_, status)| status.is_folder) {
-                below.extend(
-                    folder.children()?.into_iter().filter(|one| pattern.matches(one.0.name())),
-                );
+                below.extend(folder.children()?.into_iter().filter(is_match));
             }
             found = below;
         }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use serde::{Deserialize, Serialize};
 
-use super::config::{Config, variable};
+use super::config::{Config, UMASK, variable};
 
 const RPC_PORT: u16 = 8020;
 const HTTP_PORT: u16 = 9870;
@@ -96,7 +96,7 @@ impl Cluster {
             reaches_datanodes_by_name: config
                 .get("dfs.client.use.datanode.hostname")
                 .is_some_and(|value| value.eq_ignore_ascii_case("true")),
-            umask: config.parsed("fs.permissions.umask-mode", umask)?.unwrap_or(0o022),
+            umask: config.parsed(UMASK, umask)?.unwrap_or(0o022),
             replication: config.parsed("dfs.replication", |copies| copies.parse().ok())?,
             block_bytes: config.parsed("dfs.blocksize", size)?,
         })
@@ -175,7 +175,7 @@ pub fn user() -> Option<String> {
 }
 
 /// Octal, or what is allowed, as in `u=rwx,g=rx,o=`.
-fn umask(text: &str) -> Option<u32> {
+pub(super) fn umask(text: &str) -> Option<u32> {
     let allow = |allowed: u32, clause: &str| {
         let (who, what) = clause.split_once('=')?;
         let bits = |letters: &str, table: &[(char, u32)]| {

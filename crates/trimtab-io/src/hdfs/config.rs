@@ -3,12 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use roxmltree::{Document, Node, ParsingOptions};
+use rustix::fs::Mode;
+
+use super::cluster::{invalid, umask};
 
 const FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 /// Hadoop's own bound on substitutions. It serves for includes too.
 const MOST_STEPS: usize = 20;
+pub(super) const UMASK: &str = "fs.permissions.umask-mode";
+
+static OVERRIDES: OnceLock<HashMap<String, String>> = OnceLock::new();
 
 #[derive(Default)]
 pub(super) struct Config {
@@ -27,6 +34,30 @@ pub fn setting(name: &str) -> io::Result<Option<String>> {
     Ok(Config::load()?.get(name))
 }
 
+/// Lays a command line's properties over the configuration, once in a process. A umask among them
+/// also narrows that of the process, and so holds for local files.
+pub fn override_settings<'a>(given: impl Iterator<Item = (&'a str, &'a str)>) -> io::Result<()> {
+    let mut given: HashMap<String, String> =
+        given.map(|(name, value)| (name.into(), value.into())).collect();
+    // The configured web address belongs to the configured namenode, and not to another.
+    if !["http", "https"]
+        .iter()
+        .any(|web| given.contains_key(&format!("dfs.namenode.{web}-address")))
+    {
+        given.remove("fs.defaultFS");
+    }
+    if let Some(text) = given.get(UMASK) {
+        let mask =
+            umask(text.trim()).ok_or_else(|| invalid(format!("{UMASK} cannot be {text:?}")))?;
+        let mask = Mode::from_raw_mode(mask);
+        rustix::process::umask(rustix::process::umask(mask) | mask);
+    }
+    match *OVERRIDES.get_or_init(|| given.clone()) == given {
+        true => Ok(()),
+        false => Err(invalid("this process has already been given other properties")),
+    }
+}
+
 /// The properties in one file of Hadoop's kind, as they are written.
 pub fn properties_in(file: &Path) -> io::Result<HashMap<String, String>> {
     let mut config = Config::default();
@@ -38,7 +69,9 @@ impl Config {
     pub fn load() -> io::Result<Config> {
         let home = || Some(Path::new(&variable("HADOOP_HOME")?).join("etc/hadoop"));
         let folder = variable("HADOOP_CONF_DIR").map(PathBuf::from).or_else(home);
-        Config::read(folder.unwrap_or_else(|| "/etc/hadoop/conf".into()))
+        let mut config = Config::read(folder.unwrap_or_else(|| "/etc/hadoop/conf".into()))?;
+        config.values.extend(OVERRIDES.get().cloned().unwrap_or_default());
+        Ok(config)
     }
 
     pub fn read(folder: PathBuf) -> io::Result<Config> {
@@ -132,7 +165,12 @@ impl Config {
     /// Fails if it is set to what `parse` does not take.
     pub fn parsed<T>(&self, name: &str, parse: fn(&str) -> Option<T>) -> io::Result<Option<T>> {
         let wrong = |value| {
-            let why = format!("{name} cannot be {value:?}, as it is in {}", self.folder.display());
+            let why = match OVERRIDES.get().is_some_and(|given| given.contains_key(name)) {
+                true => format!("{name} cannot be {value:?}"),
+                false => {
+                    format!("{name} cannot be {value:?}, as it is in {}", self.folder.display())
+                }
+            };
             io::Error::new(ErrorKind::InvalidData, why)
         };
         self.get(name).map(|value| parse(&value).ok_or_else(|| wrong(value))).transpose()

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use cluster::user;
 use cluster::{Cluster, invalid, is_authority};
 use config::Config;
-pub use config::{properties_in, setting};
+pub use config::{override_settings, properties_in, setting};
 pub(crate) use listing::list;
 pub(crate) use publish::{check_output, publish};
 pub use read::Block;

@@ -25,6 +25,21 @@ fn files_in(top: &Path, below: &Path, files: &mut Vec<Part>) -> io::Result<()> {
     Ok(())
 }
 
+/// What a link leads to may vanish with the attempt, or be on this machine only.
+pub(super) fn replace_links(folder: &Path) -> io::Result<()> {
+    let mut files = Vec::new();
+    files_in(folder, Path::new(""), &mut files)?;
+    for link in files.iter().map(|file| &file.staged).filter(|path| path.is_symlink()) {
+        let Some(source) = link.canonicalize().ok().filter(|source| source.is_file()) else {
+            let name = link.strip_prefix(folder).unwrap_or(link).display();
+            return Err(io::Error::other(format!("{name} is a symbolic link, and not to a file")));
+        };
+        fs::remove_file(link)?;
+        fs::copy(source, link)?;
+    }
+    Ok(())
+}
+
 /// Waits until an attempt's files are on the disk, whoever wrote them.
 pub(super) fn sync(folder: &Path) -> io::Result<()> {
     let mut files = Vec::new();

@@ -36,6 +36,8 @@ impl<'a> Task<'a> {
 
     pub(super) fn finish(&self) -> Result<()> {
         self.programs.take();
+        super::output::replace_links(&self.output)
+            .map_err(trimtab_io::Error::on("write", &self.output))?;
         let synced = self.attempt.job().must_sync().then(|| super::output::sync(&self.output));
         Ok(synced.unwrap_or(Ok(())).map_err(trimtab_io::Error::on("write", &self.output))?)
     }

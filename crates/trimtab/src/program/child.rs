@@ -216,7 +216,12 @@ impl<'a> Child<'a> {
             self.last_sign = (Instant::now(), unread);
         } else if self.last_sign.0.elapsed() > timeout {
             let seconds = timeout.as_secs_f64();
-            let why = format!("timed out after {seconds} s without reading, writing or reporting");
+            let mut why =
+                format!("timed out after {seconds} s without reading, writing or reporting");
+            if self.process.stdout.is_some() && self.process.try_wait().map_err(system)?.is_some() {
+                why += "; it has exited, so a child that it left in the background probably holds \
+                        its standard output open: start that child with >/dev/null";
+            }
             let stderr = self.stderr.finish(&mut self.attempt.tally.borrow_mut());
             return Err(self.failure(with_stderr(why, &stderr)));
         }

@@ -1,7 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::JOB;
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_says};
 
 #[test]
 fn archives_are_unpacked_under_their_alias_or_their_name() {
@@ -66,4 +66,45 @@ fn side_files_of_mappers_are_kept_unless_their_attempt_fails() {
     sandbox.write("same", "echo >${mapred_work_output_dir#file:}/log");
     let twice = "trimtab streaming -input in in -output twice -mapper same";
     sandbox.fails(twice, &["two tasks wrote log"]);
+}
+
+#[test]
+fn an_attempt_does_not_write_to_the_files_of_the_launch_folder() {
+    let sandbox = Sandbox::new();
+    (0..2).for_each(|name| sandbox.write(&format!("in/{name}"), format!("{name}\n")));
+    sandbox.write("buffer", "mine\n");
+    sandbox.write("map", "cat >>buffer; cat buffer");
+    for (options, prints) in [
+        ("-files map -mapper map", "0\t\n1\t\n"),
+        ("-mapper map", "0\t\n1\t\nmine\t\nmine\t\n"),
+        ("-files map -mapper map -cmdenv NAMED=buffer", "0\t\n1\t\nmine\t\nmine\t\n"),
+    ] {
+        assert_eq!(sandbox.prints(&format!("{JOB} --workers 2 {options}")), prints);
+        assert_eq!(sandbox.read("buffer"), "mine\n");
+    }
+}
+
+#[test]
+fn a_units_files_come_before_those_of_the_launch_folder() {
+    let sandbox = Sandbox::with_input("x\n");
+    sandbox.write("code/map.sh", "echo unit");
+    sandbox.succeeds("trimtab unit deploy a:1 code");
+    for _ in ["without a local file", "with one"] {
+        for options in ["-mapper map.sh", "-mapper 'sh map.sh'", "-files map.sh#m -mapper 'sh m'"] {
+            let job = format!("trimtab submit a:1 streaming -input in -output - {options}");
+            assert_eq!(sandbox.prints(&job), "unit\t\n");
+        }
+        sandbox.write("map.sh", "echo local");
+    }
+}
+
+#[test]
+fn a_side_file_that_is_a_link_becomes_a_copy_or_fails_its_attempt() {
+    let sandbox = Sandbox::with_input("x\n");
+    sandbox.write("map", "cat >made; ln -s $PWD/$1 ${mapreduce_task_output_dir#file:}/side");
+    sandbox.succeeds("trimtab streaming -input in -output out -mapper 'map made'");
+    assert_eq!(sandbox.read("out/side"), "x\n");
+    let dangling = "trimtab streaming -input in -output none -mapper 'map absent'";
+    assert_says(&sandbox.run(dangling).stderr, &["side is a symbolic link"]);
+    assert!(!sandbox.path("none").exists());
 }

@@ -72,9 +72,16 @@ fn a_second_mapper_is_dropped_with_a_warning() {
 }
 
 #[test]
-fn verbose_hides_secrets() {
-    let job =
-        "trimtab streaming -input in -output - -verbose -D fs.s3a.secret.key=hush -Dmine=shown";
-    let stderr = Sandbox::with_input("x\n").succeeds(job).stderr;
-    assert!(stderr.contains("mine=shown") && !stderr.contains("hush"), "{stderr}");
+fn secrets_are_not_shown() {
+    let sandbox = Sandbox::with_input("x\n");
+    for (words, says) in [
+        ("streaming -input in -output - -verbose -D my.pass=hush", "my.pass=(hidden)"),
+        ("streaming -input in -output - -verbose -D mapreduce.map.env=A=hush", "job.reduces=1"),
+        ("streaming -jobconf A=1 B=hush", "unexpected argument \"B=\""),
+        ("streaming -cmdenv=B=hush", "unknown option -cmdenv="),
+        ("hadoop fs -D A=1 B=hush -ls", "hadoop fs B="),
+    ] {
+        let stderr = sandbox.run(&format!("trimtab {words}")).stderr;
+        assert!(stderr.contains(says) && !stderr.contains("hush"), "{stderr}");
+    }
 }

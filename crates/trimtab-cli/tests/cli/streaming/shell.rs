@@ -59,6 +59,12 @@ fn mistakes_are_named_and_cost_no_data() {
         ("-rm top", "Is a directory"),
         ("-rm -r top/.", "cannot be removed"),
         ("-rm -r hdfs:///", "cannot be removed"),
+        ("-rm -r hdfs:/", "cannot be removed"),
+        ("-rm -r hdfs:/file/..//", "cannot be removed"),
+        ("-D fs.trash.interval=1440 -rm -r top", "only HDFS has a trash"),
+        ("-D fs.trash.interval=1d -rm -r top", "not a number of minutes"),
+        ("-D fs.permissions.umask-mode=9 -put in new", "umask-mode cannot be"),
+        ("-D dfs.blocksize=big -ls webhdfs://127.0.0.1:1/", "dfs.blocksize cannot be"),
         ("-rm hdfs:///../in", "No such file"),
         ("-rm -x in", "takes -r"),
         ("-setrep 3 in", "no `hadoop fs -setrep`"),
@@ -69,4 +75,34 @@ fn mistakes_are_named_and_cost_no_data() {
     }
     sandbox.succeeds(&format!("{SET_UP}ln -s top link; hadoop fs -rm -r link/"));
     assert_eq!([sandbox.read("in"), sandbox.read("top/file")], ["kept\n", "also kept\n"]);
+}
+
+#[test]
+fn a_configured_file_system_that_we_lack_is_not_taken_for_this_machine() {
+    let sandbox = Sandbox::with_input("kept\n");
+    let site =
+        r#"<configuration><property name="fs.defaultFS" value="viewfs://all"/></configuration>"#;
+    sandbox.write("hadoop-conf/core-site.xml", site);
+    let removal = sandbox.run("trimtab hadoop fs -rm -r $PWD/in");
+    assert_says(&removal.stderr, &["no file system for viewfs://"]);
+    sandbox.fails("trimtab streaming -input in -output out", &["no file system for viewfs://"]);
+    let job = "trimtab streaming -input file://$PWD/in -output - -mapper cat";
+    assert_eq!(sandbox.prints(job), "kept\t\n");
+}
+
+#[test]
+fn a_umask_on_the_command_line_holds_for_local_files() {
+    let script = "umask 022; private='-D fs.permissions.umask-mode=077'
+        trimtab hadoop fs $private -put in copy; trimtab streaming $private -input in -output out
+        stat -c %a copy out out/part-00000";
+    assert_eq!(Sandbox::with_input("x\n").prints(script), "600\n700\n600\n");
+}
+
+#[test]
+fn a_wildcard_reads_a_jobs_records_without_its_report() {
+    let sandbox = Sandbox::with_input("x\n");
+    let script = "set -e; trimtab streaming -input in -output out -mapper cat
+        hadoop fs -cat 'out/*'; hadoop fs -text 'out/*'; hadoop fs -getmerge 'out/*' all; cat all";
+    assert_eq!(sandbox.prints(&format!("{SET_UP}{script}")), "x\t\n".repeat(3));
+    assert_says(&sandbox.run("trimtab hadoop fs -cat 'o*/_balancer'").stderr, &["Is a directory"]);
 }

@@ -108,3 +108,12 @@ fn a_configuration_file_gives_way_to_the_command_line() {
     );
     assert_eq!((sandbox.parts("out").len(), sandbox.read("out/part-00000")), (1, "a = 1\n".into()));
 }
+
+#[test]
+fn a_time_out_names_a_child_that_was_left_on_standard_output() {
+    let job = format!(
+        "{JOB} -mapper 'sh -c \"sleep 600 & cat\"' -D mapred.task.timeout=2000 --retries 0"
+    );
+    let stderr = Sandbox::with_input("x\n").run(&job).stderr;
+    assert_says(&stderr, &["timed out", "left in the background"]);
+}
