@@ -9,6 +9,9 @@ use crate::AttemptId;
 
 /// A piece must be worth this many seconds, on top of the time that its attempt takes to get going.
 const SMALLEST_PIECE: f64 = 0.04;
+/// The same across a network, where a cut and a thief's start take round trips, and for a task that is
+/// placed near its input, whose tail a thief may have to fetch.
+const SMALLEST_FAR_PIECES: (f64, f64) = (0.15, 1.0);
 /// Before this age an attempt's pace means nothing.
 const TOO_YOUNG: Duration = Duration::from_millis(30);
 /// How long an attempt may take to get going while none of its stage has.
@@ -108,12 +111,17 @@ impl Scheduler {
         let is_ripe = now >= running.since + patience + TOO_YOUNG
             && running.refused_at.is_none_or(|refused| now >= refused + REFUSAL);
         let is_whole = running.twin.is_some() || job.task(running.task).was_done;
+        let smallest_piece = match (self.is_far, &job.task(running.task).shape.target) {
+            (false, _) => SMALLEST_PIECE,
+            (true, Target::Near(_)) => SMALLEST_FAR_PIECES.1,
+            (true, _) => SMALLEST_FAR_PIECES.0,
+        };
         // A tail that could not start would be no help.
         (is_ripe && !is_whole && stage.is_open && self.server_has_room(running.task)).then(|| {
             Victim {
                 attempt,
                 seconds_left: running.pace.seconds_left(now),
-                smallest_piece: SMALLEST_PIECE + least.as_secs_f64(),
+                smallest_piece: smallest_piece + least.as_secs_f64(),
                 thieves: u32::from(running.is_being_cut),
                 is_being_cut: running.is_being_cut,
             }
