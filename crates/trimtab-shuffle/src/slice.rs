@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use trimtab_plan::{KeyRange, Position};
 
-use crate::cursor::Cursor;
 use crate::{Merge, Result, Run, Workspace};
 
 /// The records of a [`KeyRange`] in the runs of a shuffle.
@@ -87,24 +86,6 @@ impl Slice {
             merge.advance()?;
         }
         Ok(merge)
-    }
-
-    /// Reads the records of a slice of one key, and drops them, for as long as `is_wanted`. It does
-    /// nothing if the values have an order, since then it takes a merge to tell which they are.
-    pub fn read_ahead(&self, is_wanted: impl Fn() -> bool) -> Result<()> {
-        let has_orders = self.runs.iter().any(Run::has_orders);
-        let mut skipped = self.inside.start - sum(&self.starts);
-        let mut left = if has_orders { 0 } else { self.records() };
-        for (run, (&start, &end)) in self.runs.iter().zip(self.starts.iter().zip(&self.ends)) {
-            let first = end.min(start + skipped);
-            let records = first..end.min(first + left);
-            (skipped, left) = (skipped - (first - start), left - (records.end - first));
-            if !records.is_empty() && is_wanted() {
-                let mut cursor = Cursor::open(run, records)?;
-                while is_wanted() && cursor.advance()? {}
-            }
-        }
-        Ok(())
     }
 
     /// A cut within `allowed` and near `wanted`, both counted in the slice's records: how many lie

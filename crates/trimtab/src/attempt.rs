@@ -73,7 +73,7 @@ impl Assignment {
 }
 
 pub(crate) struct InputRuns {
-    pub all: Vec<Run>,
+    all: Vec<Run>,
     /// Where the runs of a join's right side start.
     last_side: usize,
 }

@@ -10,12 +10,12 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use trimtab_plan::{KeyRange, Position};
-use trimtab_shuffle::{Run, RunFile, RunSource, Slice};
+use trimtab_shuffle::{RunFile, RunSource};
 
 use super::exchange::Asks;
 use super::files::{confine, failed, read_range};
@@ -97,35 +97,16 @@ pub(super) struct Spool {
     address: Arc<Address>,
     file: File,
     size: AtomicU64,
-    is_over: AtomicBool,
 }
 
 impl Spool {
     pub fn create(address: Arc<Address>) -> io::Result<Arc<Spool>> {
         let file = tempfile::tempfile_in(&address.folder)?;
-        Ok(Arc::new(Spool { address, file, size: 0.into(), is_over: false.into() }))
+        Ok(Arc::new(Spool { address, file, size: AtomicU64::new(0) }))
     }
 
     pub fn fetched_bytes(&self) -> u64 {
         self.size.load(Ordering::Relaxed)
-    }
-
-    /// Fetches the task's pieces of chopped keys while it works. Its program would otherwise wait
-    /// for a round trip at each run.
-    pub fn read_ahead(self: &Arc<Self>, runs: Vec<Run>, range: KeyRange) {
-        let spool = self.clone();
-        let read = move || {
-            let slice = Slice::new(runs, &range)?;
-            let is_wanted = || !spool.is_over.load(Ordering::Relaxed);
-            let mut ends = [&range.start].into_iter().chain(&range.end).filter(|end| end.rank > 0);
-            ends.try_for_each(|end| slice.of_key(&end.key)?.1.read_ahead(is_wanted))
-        };
-        // Whatever fails here fails the attempt itself, when it gets there.
-        let _ = std::thread::Builder::new().spawn(read);
-    }
-
-    pub fn close(&self) {
-        self.is_over.store(true, Ordering::Relaxed);
     }
 
     /// Makes the runs readable here, and fetches what a task with these ranges reads first.

@@ -129,15 +129,7 @@ impl Site {
         if staging.is_some() {
             std::fs::create_dir_all(&outbox).map_err(failed("create", &outbox))?;
         }
-        // A join's ranks are not those of records.
-        if let (Work::Keys { ranges, may_chop: true }, [_]) =
-            (&assignment.work, &assignment.map_outputs[..])
-            && let [range] = &ranges[..]
-        {
-            spool.read_ahead(assignment.runs(|_| &[]).all, range.clone());
-        }
         let mut end = run(assignment);
-        spool.close();
         let mut handed_over = Ok(());
         if let End::Shuffled(success, _) = &mut end {
             success.tally.bytes_received = spool.fetched_bytes();
