@@ -139,7 +139,8 @@ pub struct ReadOptions {
     /// Such as `windows-1252`. By default it is UTF-8, or UTF-16 after a byte order mark.
     pub encoding: Option<String>,
     /// JSON Lines: the name of one more column, which holds each line's whole value as JSON.
-    /// Without `columns` it is the only one that the lines give.
+    /// Without `columns` it is the only one that the lines give, and folders such as `day=3` give
+    /// others. With `columns`, those folders add their keys to the object.
     pub whole_object: Option<String>,
     /// A file to which malformed rows are set aside. Without one, the first is an error.
     pub malformed: Option<PathBuf>,

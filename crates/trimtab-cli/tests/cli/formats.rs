@@ -240,6 +240,14 @@ fn many_partitions_need_few_descriptors_and_little_memory() {
 }
 
 #[test]
+fn whole_objects_get_back_the_keys_that_name_their_folders() {
+    let lines = "{\"n\":1,\"p\":\"a\\\"\"}\n{\"n\":2,\"p\":null}\n";
+    let sandbox = with_file("in.jsonl", lines);
+    sandbox.succeeds("trimtab sort in.jsonl --key n -o out.jsonl --partition-by p");
+    assert_eq!(sandbox.prints("trimtab sort out.jsonl --key n -o - --output-format jsonl"), lines);
+}
+
+#[test]
 fn each_part_has_a_header_but_a_stream_has_one() {
     let text = format!("n\n{}", crate::support::numbered(100_000));
     let sandbox = with_file("in.csv", &text);

@@ -1,6 +1,7 @@
 //! Rows out of files.
 
 mod csv;
+mod folder_members;
 mod jsonl;
 mod parquet;
 mod quick_json;
@@ -74,6 +75,7 @@ pub struct Reader {
     schema: SchemaRef,
     /// For each column that comes from a folder's name, its value.
     constants: Vec<Option<Option<String>>>,
+    folder_members: Option<folder_members::FolderMembers>,
     body: Body,
     sets_aside: bool,
     /// The rows that the last batch lacks, ascending.
@@ -88,7 +90,8 @@ impl Reader {
         body: Body,
         sets_aside: bool,
     ) -> Reader {
-        Reader { name: name.into(), schema, constants, body, sets_aside, set_aside: Vec::new() }
+        let (folder_members, set_aside) = Default::default();
+        Reader { name: name.into(), schema, constants, folder_members, body, sets_aside, set_aside }
     }
 
     /// The next rows that start less than `until` bytes into the split, or of a compressed file,
@@ -115,8 +118,9 @@ impl Reader {
                 None => Ok(stored.next().expect("the file gives all other columns")),
             }
         };
-        let columns =
+        let mut columns: Vec<_> =
             self.constants.iter().zip(self.schema.fields()).map(column).collect::<Result<_>>()?;
+        self.folder_members.iter().for_each(|members| members.add_to(&mut columns));
         let mut batch = Batch {
             rows: batch_of(&self.schema, columns, rows)?,
             malformed: Vec::new(),

@@ -7,6 +7,7 @@ use arrow_schema::{FieldRef, SchemaRef};
 use trimtab_io::{Input, Split};
 
 use super::csv::{CsvParser, read_header};
+use super::folder_members::FolderMembers;
 use super::jsonl::JsonParser;
 use super::parquet::ParquetSplit;
 use super::settle::Settled;
@@ -73,13 +74,25 @@ impl Source {
         let stored =
             self.schema.fields().iter().filter(|field| !is_partition(field)).cloned().collect();
         let body = self.open_body(file, name, stored, range, limits)?;
-        Ok(Reader::new(
-            name,
-            self.schema.clone(),
-            constants,
-            body,
-            self.options.malformed.is_some(),
-        ))
+        let sets_aside = self.options.malformed.is_some();
+        let whole = self
+            .options
+            .whole_object
+            .as_ref()
+            .filter(|_| !folders.is_empty() && self.options.columns.is_some());
+        let folder_members = whole.and_then(|whole| {
+            let members = self
+                .settled
+                .partitions
+                .iter()
+                .filter_map(|name| folders.iter().rfind(|(column, _)| column == name).cloned());
+            Some(FolderMembers {
+                column: self.schema.index_of(whole).ok()?,
+                members: members.collect(),
+            })
+        });
+        let reader = Reader::new(name, self.schema.clone(), constants, body, sets_aside);
+        Ok(Reader { folder_members, ..reader })
     }
 
     fn open_body(
