@@ -64,7 +64,10 @@ fn of_many_at_once_one_deploys_and_all_share_one_private_copy() {
         "for n in 1 2 3 4 5 6; do echo \"echo $n\" > $n.sh; done
          for n in 1 2 3 4 5 6; do { trimtab unit deploy a:1 $n.sh && echo $n; } & done; wait",
     );
-    assert_eq!((winners.lines().count(), sandbox.list(&format!("{STORE}/a")).len()), (1, 2));
+    let mut stored = sandbox.list(&format!("{STORE}/a"));
+    // The winner may have marked a loser's archive before that was removed.
+    stored.retain(|name| !name.ends_with(".retired"));
+    assert_eq!((winners.lines().count(), stored.len()), (1, 2));
     let job = winners.trim();
     let all = format!("for n in 1 2 3 4 5 6; do trimtab submit a {job} & done; wait");
     assert_eq!(sandbox.prints(&all), winners.repeat(6));
