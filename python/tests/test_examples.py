@@ -80,6 +80,7 @@ def test_pagerank():
 
 
 def pages():
+    """A snippet that needs a server or a deployment is fenced as `py`, and is not run."""
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         if source := "".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text())):
             marks = [pytest.mark.spark] if "pyspark" in source else []

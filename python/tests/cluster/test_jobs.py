@@ -129,7 +129,8 @@ def test_a_hot_key_is_chopped_and_a_slow_node_stolen_from(shell):
 
 
 def test_a_second_pass_reads_from_the_nodes_caches(shell):
-    shell.prints("mkdir mount; for n in $(seq 10); do cat in; done > mount/big")
+    # A file that has changed in the last three seconds is not cached.
+    shell.prints("mkdir mount; for n in $(seq 10); do cat in; done > mount/big; sleep 3.1")
     job = "trimtab count mount --key 1 --remote mount --cache cache --group-blocks 4 $ON"
     shell.prints(f"{job} -o first; {job} -o out")
     assert shell.prints("cat out/part*") == shell.prints("trimtab count mount --key 1 -o -")
