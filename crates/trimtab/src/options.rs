@@ -143,6 +143,12 @@ pub struct JobOptions {
     #[arg(long, value_name = "FILE", global = true)]
     pub plan: Option<PathBuf>,
 
+    /// Run only the task that failed an earlier run of this job, and the stages before it. Nothing
+    /// is written
+    #[arg(long, value_name = "FILE", global = true)]
+    #[serde(skip)]
+    pub rerun: Option<PathBuf>,
+
     /// Try sample keys whole and cut, together and apart, and fail if the results differ
     #[arg(long, global = true)]
     pub check_contract: bool,
@@ -185,6 +191,7 @@ impl Default for JobOptions {
     fn default() -> JobOptions {
         JobOptions {
             sample: None,
+            rerun: None,
             overwrite: false,
             no_sync: false,
             compress: None,

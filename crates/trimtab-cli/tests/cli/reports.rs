@@ -44,7 +44,7 @@ fn measured_costs_feed_the_next_run() {
 fn a_failed_job_keeps_its_report_at_a_printed_path() {
     let sandbox = skewed(10);
     let message = sandbox.run("trimtab run in -o out --reduce 'exit 7' --workers 1").stderr;
-    let path = message.split("report is in ").nth(1).unwrap().trim_end().trim_end_matches(')');
+    let path = message.split("report is in ").nth(1).unwrap().split(")\n").next().unwrap();
     assert_says(
         &sandbox.prints(&format!("trimtab report {path}")),
         &["failed after", "exit status 7"],
@@ -58,4 +58,26 @@ fn a_report_that_cannot_be_saved_is_only_a_warning() {
     let finished = sandbox.succeeds("ulimit -f 1; trimtab count in -o out");
     assert_says(&finished.stderr, &["warning", "report"]);
     assert_eq!(sandbox.list("out"), ["_SUCCESS", "part-00000"]);
+}
+
+#[test]
+fn a_failed_task_names_a_command_that_reruns_only_it() {
+    let lines: String = (0..1000).map(|number| format!("{number}\n")).collect();
+    for role in ["--map", "--reduce"] {
+        let sandbox = Sandbox::with_input(&lines);
+        let program = "tee -a seen | awk '$1 == 777 && !ENVIRON[\"MENDED\"] { exit 3 }'";
+        sandbox.write("program", program);
+        let flags = "--workers 4 --retries 0 --balance chop";
+        let job = format!("trimtab run in -o out {role} 'sh program' {flags}");
+        let said = sandbox.prints(&format!("XDG_STATE_HOME=$PWD/kept {job} 2>&1 || true"));
+        let rerun = said.split("only that task again:\n").nth(1).unwrap().trim();
+        sandbox.fails(rerun, &["exit status 3"]);
+        sandbox.succeeds(&format!("rm seen; MENDED=1 {rerun}; [ ! -e out ]"));
+        let seen = sandbox.prints("cat seen");
+        assert!(seen.lines().any(|line| line == "777") && seen.lines().count() < 500, "{role}");
+        if role == "--map" {
+            let refused = sandbox.prints(&format!("echo more >> in; {rerun} 2>&1 || true"));
+            assert!(refused.contains("in is not the input it was"), "{refused}");
+        }
+    }
 }

@@ -72,8 +72,24 @@ pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> Ex
             }
             ExitCode::SUCCESS
         }
-        Err(error) => exit_code(Err(error)),
+        Err(error) => {
+            let rerun = rerun_command(&error).filter(|_| flags.job.rerun.is_none());
+            let code = exit_code(Err(error));
+            rerun.inspect(|command| say(&format!("To run only that task again:\n  {command}")));
+            code
+        }
     }
+}
+
+/// This process's command line, with the flag for the task that failed.
+fn rerun_command(error: &Error) -> Option<String> {
+    let Error::Task { report: Some(folder), .. } = error else { return None };
+    let task = Some(folder.join(crate::engine::TASK_FILE)).filter(|task| task.exists())?;
+    let words = std::env::args_os().map(|word| word.into_string().ok());
+    let mut words: Vec<_> = words.collect::<Option<_>>()?;
+    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end..end, ["--rerun".into(), task.to_str()?.into()]);
+    shlex::try_join(words.iter().map(String::as_str)).ok()
 }
 
 /// Like [`run`], for a command that prints in its own way. `show` is dropped when the job has ended,

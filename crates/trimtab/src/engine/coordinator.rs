@@ -382,7 +382,7 @@ impl Coordinator {
             }
             (Job::Shuffle(job), Ending::Succeeded) => job.succeed(),
             (Job::Shuffle(job), Ending::Cancelled) => drop(job),
-            (Job::Shuffle(job), _) => job.fail(),
+            (Job::Shuffle(job), Ending::Failed(task) | Ending::Stranded(task)) => job.fail(task),
         }
         Some(())
     }

@@ -15,6 +15,7 @@ use trimtab_shuffle::Budget;
 
 use super::coordinator::Message;
 use super::locality::Homes;
+use super::rerun::{Rerun, TASK_FILE};
 use super::stages::Prepared;
 use super::tasks::cut_files;
 use super::{Nodes, Submission};
@@ -47,7 +48,9 @@ impl Driver {
             mark_mounted(files, &options.remote.mounts)?;
         }
         let output = match plan.destination.place() {
-            Destination::Folder(path) => Some(self.stage_output(path, &inputs)?),
+            Destination::Folder(path) if options.rerun.is_none() => {
+                Some(self.stage_output(path, &inputs)?)
+            }
             _ => None,
         };
         let own_scratch = Scratch::create(&self.scratch)?;
@@ -61,6 +64,10 @@ impl Driver {
         let nodes =
             self.submission.ready_nodes(|lease| self.needs(lease, &mut inputs, staging.path()))?;
         let (staged, mut summary) = self.run_stages(&inputs, &nodes, staging.path(), started)?;
+        if options.rerun.is_some() {
+            let warnings = vec!["the task succeeded this time; --rerun writes no output".into()];
+            return Ok(Summary { elapsed: started.elapsed(), warnings, ..Summary::default() });
+        }
         plan.stages[0].classic.iter().for_each(|job| job.review(&mut summary));
         let parts = match &plan.destination {
             Destination::Arranged(_, arrange) => {
@@ -168,7 +175,9 @@ impl Driver {
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect::<Result<_>>()?;
+        let rerun = self.job.spec.options.rerun.as_ref();
         let job = Prepared {
+            rerun: rerun.map(|path| Rerun::open(path, &self.job.plan, inputs)).transpose()?,
             built: self.job.clone(),
             status: self.submission.status.clone(),
             splits,
@@ -180,7 +189,7 @@ impl Driver {
         };
         // If the engine has stopped, the job is dropped and there is no result.
         let _ = self.submission.messages.send(Message::Submit(self.submission.id, job.into()));
-        let (mut result, mut report) = result.recv().map_err(|_| Error::Cancelled)?;
+        let (mut result, mut report, failed) = result.recv().map_err(|_| Error::Cancelled)?;
         match (&mut result, &self.job.spec.options.failed_reports) {
             (Ok((_, summary)), _) => summary.report = report,
             (Err(Error::Task { message, report: path, .. }), Some(folder)) => {
@@ -191,7 +200,10 @@ impl Driver {
                     .plan
                     .as_ref()
                     .and_then(|file| spec.side_data.get(file.as_os_str()));
-                match super::failed::keep(&report, plan.map(|plan| &plan[..]), folder) {
+                let task = failed.map(|task| task.to_bytes());
+                let files =
+                    [("plan.json", plan.map(|plan| &plan[..])), (TASK_FILE, task.as_deref())];
+                match super::failed::keep(&report, files, folder) {
                     Ok(kept) => *path = Some(kept),
                     Err(error) => *message += &format!("\n(warning: {error})"),
                 }

@@ -9,15 +9,21 @@ use crate::{Report, Result};
 const MOST_KEPT: usize = 20;
 const PREFIX: &str = "failed-";
 
-/// Saves the report, and the sampled plan that the job followed, in a new folder within `folder`.
+/// Saves the report, and those of the named `files` that there are, in a new folder within `folder`.
 /// Removes the oldest beyond the limit.
-pub(super) fn keep(report: &Report, plan: Option<&[u8]>, folder: &Path) -> Result<PathBuf> {
+pub(super) fn keep(
+    report: &Report,
+    files: [(&str, Option<&[u8]>); 2],
+    folder: &Path,
+) -> Result<PathBuf> {
     let failed = trimtab_io::Error::on("write the report in", folder);
     // Reports show keys, which are the user's data.
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(&failed)?;
     let path = folder.join(format!("{PREFIX}{}", report.job_id));
     report.save(&path)?;
-    plan.map_or(Ok(()), |plan| fs::write(path.join("plan.json"), plan)).map_err(&failed)?;
+    for (name, bytes) in files {
+        bytes.map_or(Ok(()), |bytes| fs::write(path.join(name), bytes)).map_err(&failed)?;
+    }
     let entries = fs::read_dir(folder).map_err(&failed)?.flatten();
     let is_report = |entry: &fs::DirEntry| {
         entry.file_name().to_string_lossy().starts_with(PREFIX)

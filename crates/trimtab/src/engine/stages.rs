@@ -13,6 +13,7 @@ use trimtab_plan::{AttemptId, CostModel, Histogram, NodeId, StageId, TaskId};
 use super::handle::Status;
 use super::history::Keys;
 use super::locality::MapTask;
+use super::rerun::Rerun;
 use super::stage::Stage;
 use super::tasks::{Tasks, map_tasks, reduce_tasks};
 use crate::attempt::{Assignment, Success, path_of};
@@ -28,11 +29,14 @@ const SAMPLE_KEYS: usize = 6;
 /// What a map task weighs away from its cache, unless the job has weights of its own.
 const UNCACHED_MAPPER: u32 = 400;
 
-/// The last stage's files in order and the job's counts, and the report even of a failure.
-pub(crate) type StagesResult = (Result<(Vec<PathBuf>, Summary)>, Report);
+/// The last stage's files in order and the job's counts, the report even of a failure, and the
+/// task that failed.
+pub(crate) type StagesResult = (Result<(Vec<PathBuf>, Summary)>, Report, Option<Rerun>);
 
 /// What a job's driver has prepared.
 pub(crate) struct Prepared {
+    /// The one task to run of its stage, which is then the last.
+    pub rerun: Option<Rerun>,
     pub built: Arc<BuiltJob>,
     pub status: Arc<Status>,
     /// The tasks of each stage that reads files.
@@ -94,6 +98,7 @@ impl RunningJob {
                 .plan
                 .stages
                 .iter()
+                .take(self.job.rerun.as_ref().map_or(usize::MAX, |rerun| rerun.stage.0 + 1))
                 .map(|stage| stage.input.stages())
                 .collect(),
             priority: options.priority,
@@ -114,6 +119,10 @@ impl RunningJob {
         self.stages.iter_mut().for_each(Stage::renew_histogram);
         let options = &self.job.built.spec.options;
         let Tasks { tasks, units, may_steal } = match &self.job.built.plan.stages[stage.0].input {
+            _ if let Some(rerun) = self.job.rerun.as_ref().filter(|it| it.stage == stage) => {
+                let tasks = vec![(rerun.work.clone(), TaskShape::default())];
+                Tasks { tasks, units: 0, may_steal: false }
+            }
             StageInput::Files { .. } => {
                 let tasks = std::mem::take(&mut self.job.splits[stage.0]);
                 self.stages[stage.0].near = tasks.iter().map(|task| task.near.clone()).collect();
@@ -291,14 +300,14 @@ impl RunningJob {
 
     pub fn succeed(self) {
         let result = self.check_tiling().map(|()| (self.parts(), self.summary()));
-        let _ = self.job.done.send((result, self.report()));
+        let _ = self.job.done.send((result, self.report(), None));
     }
 
     /// The last defence against a lost or doubled range: attempts say what they covered.
     fn check_tiling(&self) -> Result<()> {
         for (number, stage) in (1..).zip(&self.stages) {
             let covered: u64 = stage.accepted().map(|(_, _, tally)| tally.units).sum();
-            if covered != stage.units {
+            if covered != stage.units && self.job.rerun.is_none() {
                 let message = format!(
                     "the tasks of stage {number} covered {covered} of {} units; this is a bug in trimtab",
                     stage.units
@@ -394,8 +403,14 @@ impl RunningJob {
         nodes.into_values().collect()
     }
 
-    pub fn fail(self) {
+    pub fn fail(self, task: TaskId) {
         let report = self.report();
-        let _ = self.job.done.send((Err(self.last_failure.unwrap_or(Error::Cancelled)), report));
+        let work = self.stages[task.stage.0].tasks.get(task.index).map(|task| task.work.clone());
+        let failed = work.map(|work| Rerun { stage: task.stage, work });
+        let _ = self.job.done.send((
+            Err(self.last_failure.unwrap_or(Error::Cancelled)),
+            report,
+            failed,
+        ));
     }
 }
