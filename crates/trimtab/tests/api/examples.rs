@@ -18,9 +18,20 @@ pub const STORIES: &[crate::Story] = crate::stories![
 ];
 
 /// Cargo does not build examples for a single test, so what lies in `target` may be stale.
+/// Later checks run the same files, so they need the whole workspace's features.
 static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--examples", "--message-format=json-render-diagnostics"])
+    let mut cargo = Command::new(env!("CARGO"));
+    // Build scripts watch these, and would run again.
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if name.starts_with("CARGO_PKG_")
+            || name.starts_with("CARGO_MANIFEST_")
+            || name == "OUT_DIR"
+        {
+            cargo.env_remove(name);
+        }
+    }
+    let built = cargo
+        .args(["build", "--workspace", "--examples", "--message-format=json-render-diagnostics"])
         .args((!cfg!(debug_assertions)).then_some("--release"))
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .output()
