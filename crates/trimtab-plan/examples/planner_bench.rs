@@ -1,4 +1,4 @@
-//! Prints the tables of docs/placement.md: `cargo run --release -p trimtab-plan --example planner_bench`.
+//! Prints the tables of docs/benchmarks.md: `cargo run --release -p trimtab-plan --example planner_bench`.
 //!
 //! Fails if the planner is slower than the greedy rule on any instance with a million splits.
 
