@@ -190,15 +190,21 @@ def test_tasks_run_where_their_blocks_are(executor):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-@pytest.mark.parametrize("datanode", DATANODES[:2])
-def test_a_datanode_stops_in_the_middle_of_a_job(cluster, top, scheme, datanode):
+@pytest.mark.parametrize(
+    ("fault", "repair"),
+    [
+        *((f"stop-datanode {datanode}", "restart-datanodes") for datanode in DATANODES[:2]),
+        ("fail-over", "fail-over"),
+    ],
+)
+def test_a_job_outlives_a_datanode_or_the_active_namenode(cluster, top, scheme, fault, repair):
     job = held(f"{scheme}:///text -o {scheme}://{top}/out")
-    cluster.ask("stop-datanode", datanode)
+    cluster.ask(*fault.split())
     try:
         release()
         finish(job)
     finally:
-        cluster.ask("restart-datanodes")
+        cluster.ask(repair)
     assert cluster.records(f"{top}/out") == TEXT
 
 
@@ -212,18 +218,6 @@ def test_a_block_that_no_datanode_has_fails_the_job(cluster, top):
     finally:
         cluster.ask("restart-datanodes")
     assert cluster.get(top) == {}
-
-
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_the_other_namenode_takes_over_in_the_middle_of_a_job(cluster, top, scheme):
-    job = held(f"{scheme}:///text -o {scheme}://{top}/out")
-    cluster.ask("fail-over")
-    try:
-        release()
-        finish(job)
-    finally:
-        cluster.ask("fail-over")
-    assert cluster.records(f"{top}/out") == TEXT
 
 
 def test_a_damaged_copy_is_passed_over(cluster, top):
