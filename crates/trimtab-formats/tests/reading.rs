@@ -87,12 +87,7 @@ fn texts(batches: &[Batch]) -> Vec<Vec<String>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 1000,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn csv_is_read_alike_from_any_cuts_even_if_malformed(

@@ -115,12 +115,6 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn one_scan_agrees_with_cutting_each_line(
             text in "[ab:\r\n]{0,200}",

@@ -353,12 +353,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn any_cuts_give_each_line_once(
             text in "\u{feff}?[ab\r\n]{1,60}",

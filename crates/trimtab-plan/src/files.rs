@@ -76,12 +76,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn pieces_tile_the_input(
             files in prop::collection::vec((prop_oneof![0..10u64, 0..99_999u64], any::<bool>()), 0..20),

@@ -54,12 +54,6 @@ fn neighbouring_heavy_keys_are_packed_apart() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn shares_tile_the_shuffle_within_a_key_of_the_best(
         records in prop::collection::vec(prop_oneof![9 => 1..9u64, 1 => 1..9000u64], 0..200),

@@ -174,12 +174,6 @@ fn calls_behind_a_long_one_are_taken_back() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn every_task_is_accepted_once_where_it_may_run(
         jobs in prop::collection::vec(prop::collection::vec((0..4u8, 0..4u8, -1..2), 0..40), 1..4),

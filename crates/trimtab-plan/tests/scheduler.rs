@@ -188,12 +188,6 @@ fn a_lost_node_costs_only_its_own_work_and_no_retry() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    })]
-
     #[test]
     fn every_job_ends_whatever_fails(
         jobs in prop::collection::vec(

@@ -35,12 +35,7 @@ fn equal_numbers_are_one_key() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 2000,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn scalars(ints in [integer(), integer()], floats: [f64; 2], texts: [String; 2], chars: [char; 2]) {

@@ -181,8 +181,6 @@ fn a_damaged_run_is_an_error() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
         cases: 120,
         max_shrink_iters: 20,
         ..Default::default()

@@ -126,8 +126,6 @@ fn has_sums(output: &[u8], amounts: impl Iterator<Item = (Vec<u8>, i64)>) -> boo
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
         cases: 16,
         max_shrink_iters: 10,
         ..Default::default()

@@ -138,12 +138,7 @@ mod tests {
         r#"("(a|é|,|\}|\\n|\\")*"|-?(0|12)(\.5)?(e3)?|true|false|null|\[1, "\]"\]|\{"a":\{\}\})"#;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            cases: 500,
-            ..Default::default()
-        })]
+        #![proptest_config(ProptestConfig::with_cases(500))]
 
         #[test]
         fn it_takes_usual_lines_and_none_that_serde_refuses(

@@ -82,12 +82,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn any_catalogue_puts_each_wanted_key_in_one_region(
             catalogue in prop::collection::vec((key(), any::<bool>()), 0..8),

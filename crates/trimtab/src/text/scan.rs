@@ -135,12 +135,6 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
         #[test]
         fn scans_agree_with_splitting_byte_by_byte(
             bytes in prop::collection::vec(prop::sample::select(&b"aaa\0\x08\t\n\x0b\r\x0e \xff"[..]), 200),
