@@ -32,7 +32,11 @@ Usage: trimtab streaming -input PATH... -output OUT [-mapper CMD] [-reducer CMD]
   -D trimtab.balance=true
                         Give the reducers equal loads, instead of the keys that Hadoop would
   -fs URL               The file system of paths that name none
-  -verbose              Print the properties";
+  -verbose              Print the properties
+
+Examples:
+  trimtab streaming -files map.py,sum.py -input logs -output out -mapper map.py -reducer sum.py
+  trimtab streaming -files map.py -input logs -mapper map.py --sample 100";
 
 /// What the options say. Those that stand for a property have become that property.
 #[derive(Default, Serialize, Deserialize)]

@@ -39,7 +39,11 @@ Usage: hadoop COMMAND
   fs -COMMAND ARGS...         Work with files: see `hadoop fs -help`
   version                     Print the version
 
-This is trimtab, which runs no Java. Its own flags, such as --workers, may come first.";
+This is trimtab, which runs no Java. Its own flags, such as --workers, may come first.
+
+Examples:
+  trimtab hadoop jar hadoop-streaming.jar -input logs -output out -mapper cat -reducer uniq
+  trimtab hadoop fs -ls out";
 
 /// Adds the job that a worker must be able to run.
 pub fn with_job(jobs: Jobs) -> Jobs {

@@ -139,9 +139,16 @@ impl Properties {
     /// A line for each.
     pub fn shown(&self) -> String {
         let line = |(name, value): (&str, &str)| {
-            let is_shown = SHOWN.split_whitespace().any(|shown| shown == name);
-            format!("\n\t{name}={}", if is_shown { value } else { "(hidden)" })
+            format!("\n\t{name}={}", if is_shown(name) { value } else { "(hidden)" })
         };
         self.iter().map(line).collect()
     }
+
+    pub fn may_hold_a_secret(&self) -> bool {
+        self.iter().any(|(name, _)| !is_shown(name))
+    }
+}
+
+fn is_shown(name: &str) -> bool {
+    SHOWN.split_whitespace().any(|shown| shown == name)
 }

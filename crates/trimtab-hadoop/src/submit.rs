@@ -43,6 +43,7 @@ pub(crate) fn run(jobs: &Jobs, mut words: Words, jar: Option<&str>) -> Result<Ex
     }
     let settings = Settings::new(&arguments)?;
     let flags = job_flags(&words, &settings)?;
+    let is_public = arguments.environment.is_empty() && !arguments.properties.may_hold_a_secret();
     let (spec, scratch) = prepare(arguments, &settings, &flags)?;
     if spec.arguments.is_verbose {
         log::log("INFO", "trimtab", &format!("Properties:{}", spec.arguments.properties.shown()));
@@ -56,8 +57,17 @@ pub(crate) fn run(jobs: &Jobs, mut words: Words, jar: Option<&str>) -> Result<Ex
         progress.progress(now);
     });
     Ok(match result {
+        Ok(summary) if flags.job.rerun.is_some() => {
+            summary.warnings.iter().for_each(|warning| log::log("WARN", "trimtab", warning));
+            ExitCode::SUCCESS
+        }
         Ok(summary) => log.success(summary, spec.arguments.output.as_deref().unwrap_or("-")),
-        Err(error) => log.failure(&error),
+        Err(error) => {
+            let code = log.failure(&error);
+            let advice = console::rerun_advice(&error, &flags, is_public);
+            advice.inspect(|advice| log::log("INFO", "trimtab", advice));
+            code
+        }
     })
 }
 

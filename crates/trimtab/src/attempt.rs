@@ -26,6 +26,8 @@ pub(crate) struct Assignment {
     pub attempt: AttemptId,
     /// How many attempts its task has had before.
     pub number: u32,
+    /// Its task's number in a run of the whole job, which a rerun's `task` does not have.
+    pub part: usize,
     /// How many tasks the job's first stage has.
     pub map_tasks: usize,
     pub task: TaskId,

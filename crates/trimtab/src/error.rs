@@ -106,6 +106,12 @@ impl From<trimtab_formats::Error> for Error {
 }
 
 impl Error {
+    /// The file that [`crate::JobOptions::rerun`] takes, if a task failed and was kept.
+    pub fn failed_task(&self) -> Option<std::path::PathBuf> {
+        let Error::Task { report: Some(folder), .. } = self else { return None };
+        Some(folder.join(crate::engine::TASK_FILE)).filter(|task| task.exists())
+    }
+
     /// Says that the error is about the row with this index in the batch that the step was given.
     /// If a reader gave that batch, the job's message then names the row's file and line.
     #[cold]

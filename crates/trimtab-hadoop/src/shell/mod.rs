@@ -46,14 +46,17 @@ fn help() -> String {
         format!("\n  -{name} {flags}{paths}")
     };
     let commands: String = COMMANDS.iter().map(line).collect();
-    format!("Usage: hadoop fs [-fs URL] [-conf FILE] [-D NAME=VALUE] COMMAND\n{commands}")
+    let example = "Example:\n  trimtab hadoop fs -getmerge out result.tsv";
+    format!(
+        "Usage: hadoop fs [-fs URL] [-conf FILE] [-D NAME=VALUE] COMMAND\n{commands}\n\n{example}"
+    )
 }
 
 pub(crate) fn run(mut words: Words) -> Result<ExitCode> {
     let (mut properties, mut defaults) = (Properties::default(), Properties::default());
     let command = loop {
         match words.next()?.as_deref() {
-            None | Some("-help" | "-usage" | "--help") => return Ok(log::print(&help())),
+            None | Some("-help" | "-usage" | "-h" | "--help") => return Ok(log::print(&help())),
             Some("-fs") => properties.set("fs.defaultFS", &words.value_of("-fs")?),
             Some("-conf") => defaults.read(&words.value_of("-conf")?)?,
             Some("-D") => properties.assign(&words.value_of("-D")?)?,

@@ -65,6 +65,7 @@ impl Sampler<'_> {
         let assignment = Assignment {
             attempt: mapping,
             number: 0,
+            part: 0,
             map_tasks: 1,
             task,
             slot,

@@ -44,7 +44,7 @@ impl<'a> Task<'a> {
 
     /// Its number within its stage.
     pub fn index(&self) -> usize {
-        self.attempt.assignment().task.index
+        self.attempt.assignment().part
     }
 
     /// How many attempts the task has had before this one.

@@ -73,23 +73,25 @@ pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> Ex
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let rerun = rerun_command(&error).filter(|_| flags.job.rerun.is_none());
+            let advice = rerun_advice(&error, &flags, true);
             let code = exit_code(Err(error));
-            rerun.inspect(|command| say(&format!("To run only that task again:\n  {command}")));
+            advice.inspect(|advice| say(advice));
             code
         }
     }
 }
 
-/// This process's command line, with the flag for the task that failed.
-fn rerun_command(error: &Error) -> Option<String> {
-    let Error::Task { report: Some(folder), .. } = error else { return None };
-    let task = Some(folder.join(crate::engine::TASK_FILE)).filter(|task| task.exists())?;
-    let words = std::env::args_os().map(|word| word.into_string().ok());
+/// Tells how to rerun the task that failed: with this process's command line and one more flag, or
+/// with that flag alone if the line may hold a secret.
+pub fn rerun_advice(error: &Error, flags: &Flags, shows_command: bool) -> Option<String> {
+    let task = error.failed_task().filter(|_| flags.job.rerun.is_none())?;
+    let words = std::env::args_os().filter(|_| shows_command).map(|word| word.into_string().ok());
     let mut words: Vec<_> = words.collect::<Option<_>>()?;
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     words.splice(end..end, ["--rerun".into(), task.to_str()?.into()]);
-    shlex::try_join(words.iter().map(String::as_str)).ok()
+    let line = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+    let how = if shows_command { "" } else { ", add this to the same command" };
+    Some(format!("To run only that task again{how}:\n  {line}"))
 }
 
 /// Like [`run`], for a command that prints in its own way. `show` is dropped when the job has ended,

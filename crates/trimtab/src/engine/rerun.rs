@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use trimtab_io::InputFile;
+use trimtab_io::{InputFile, Split};
 use trimtab_plan::StageId;
 
 use crate::plan::{Plan, StageInput};
@@ -19,6 +19,9 @@ pub(crate) struct Rerun {
     pub stage: StageId,
     /// A range of keys means the same in every run, since the shuffle's order does.
     pub work: Work,
+    /// A Streaming task's programs are told these two.
+    pub part: usize,
+    pub map_tasks: usize,
 }
 
 impl Rerun {
@@ -31,20 +34,20 @@ impl Rerun {
         let unfit = |why: &str| Error::Usage(format!("cannot rerun {}: {why}", path.display()));
         let mut rerun: Rerun = postcard::from_bytes(&trimtab_io::read_file(path)?)
             .map_err(|_| unfit("it is not a task that this version of trimtab has kept"))?;
-        if plan.stages[0].classic.is_some() {
-            return Err(unfit("a Streaming task depends on its place among the others"));
-        }
         match (&mut rerun.work, plan.stages.get(rerun.stage.0).map(|stage| &stage.input)) {
             (Work::Keys { .. }, Some(StageInput::Shuffle(..))) => {}
             (Work::Splits(splits), Some(StageInput::Files { .. })) => {
+                let files = &inputs[rerun.stage.0];
                 for split in Arc::make_mut(splits) {
                     let is_same = |file: &&InputFile| {
-                        file.name == split.name() && file.size.unwrap_or(0) == split.file_size()
+                        // Python's copy of a list or a frame has another name each time.
+                        let is_new_copy = || files.len() == 1 && !split.path().exists();
+                        (file.name == split.name() || file.remote.is_none() && is_new_copy())
+                            && file.size.unwrap_or(0) == split.file_size()
                     };
                     let changed = || unfit(&format!("{} is not the input it was", split.name()));
-                    let file = inputs[rerun.stage.0].iter().find(is_same).ok_or_else(changed)?;
-                    // A pipe's copy is in another place each time.
-                    split.read_from(file.path.clone());
+                    *split =
+                        Split::of(files.iter().find(is_same).ok_or_else(changed)?, split.bytes());
                 }
             }
             _ => return Err(unfit("it is a task of another job")),

@@ -160,6 +160,12 @@ impl RunningJob {
         (tasks, may_steal)
     }
 
+    /// A task's number in its stage, and how many map tasks there are, in a run of the whole job.
+    fn place_of(&self, task: TaskId) -> (usize, usize) {
+        let rerun = self.job.rerun.as_ref().filter(|rerun| rerun.stage == task.stage);
+        rerun.map_or((task.index, self.stages[0].tasks.len()), |it| (it.part, it.map_tasks))
+    }
+
     pub fn assign(
         &mut self,
         attempt: AttemptId,
@@ -188,10 +194,12 @@ impl RunningJob {
         let staging = self.job.staging.clone().into();
         let started = &mut self.stages[task.stage.0].tasks[task.index].attempts;
         let number = std::mem::replace(started, *started + 1);
+        let (part, map_tasks) = self.place_of(task);
         Assignment {
             attempt,
             number,
-            map_tasks: self.stages[0].tasks.len(),
+            part,
+            map_tasks,
             task,
             slot,
             node,
@@ -406,7 +414,8 @@ impl RunningJob {
     pub fn fail(self, task: TaskId) {
         let report = self.report();
         let work = self.stages[task.stage.0].tasks.get(task.index).map(|task| task.work.clone());
-        let failed = work.map(|work| Rerun { stage: task.stage, work });
+        let (part, map_tasks) = self.place_of(task);
+        let failed = work.map(|work| Rerun { stage: task.stage, work, part, map_tasks });
         let _ = self.job.done.send((
             Err(self.last_failure.unwrap_or(Error::Cancelled)),
             report,

@@ -5,6 +5,7 @@ mod cases;
 mod files;
 mod inputs;
 mod refusals;
+mod reruns;
 mod shell;
 mod tasks;
 
