@@ -207,3 +207,44 @@ def test_a_sample_is_the_first_records_of_each_input(capfd):
     assert len(numbers.group_by("k").join(table.group_by("k")).collect(sample=1)) <= 1
     numbers.write_parquet("out", sample=2)
     assert capfd.readouterr().out == "k,n\n0,0\n1,1\n" and not Path("out").exists()
+
+
+def test_lines_can_come_with_their_files():
+    Path("a").write_bytes(b"x\ty\n\n\xff")
+    Path("b").write_text("z\n")
+    a, b = (str(Path(name).absolute()) for name in "ab")
+    expected = [(a, "x\ty"), (a, ""), (a, "\udcff"), (b, "z")]
+    assert trimtab.read_lines(["a", "b"], with_filename=True).collect() == expected
+
+
+@pytest.mark.parametrize("count", [3, 40_000])
+def test_values_can_be_indexed_however_many(count):
+    groups = trimtab.from_items(range(count)).group_by(lambda _: 0)
+    picked = groups.reduce(lambda _, values: (values[0], values[-1], values[1:3], sum(values)))
+    assert picked.collect() == [(0, count - 1, [1, 2], sum(range(count)))]
+
+
+def test_a_join_of_text_with_numbers_is_refused_instead_of_empty():
+    Path("in.csv").write_text("id,n\n7,1\n")
+    text = trimtab.read_csv("in.csv").group_by("id", "n")
+    numbers = trimtab.read_csv("in.csv", types={"id": int}).group_by("id", "n")
+    for left, right in [(text, numbers), (numbers, text)]:
+        with pytest.raises(trimtab.UsageError, match=r"is text on one side.*types="):
+            left.join(right).collect()
+    assert numbers.join(numbers).collect() == [(7, "1", "1")]
+
+
+def test_a_newcomers_slips_are_answered_with_the_remedy():
+    rows = trimtab.from_items([{"k": 1}, {"k": 1}])
+    for slip, remedy in [
+        (lambda: rows.join, "call group_by"),
+        (lambda: rows.head, "sample="),
+        (lambda: rows.group_by("k").collect, "reduce, combine or join"),
+        (lambda: rows.group_by("k").sum().collect(), "values="),
+        (lambda: rows.collect(workers=2), "trimtab.configure"),
+        (lambda: rows.write_csv("out", overwite=True), "did you mean 'overwrite'"),
+        (lambda: rows.write_csv(), "give an output"),
+        (lambda: trimtab.read_csv("in", sep=";"), "did you mean 'delimiter'"),
+    ]:
+        with pytest.raises((AttributeError, TypeError, trimtab.Error), match=remedy):
+            slip()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
-from . import _graph, _grouped, _job, _native, _session, _types
+from . import _graph, _grouped, _job, _native, _session, _trying, _types
 from ._graph import Function, Selector, Step, selector
 from ._job import Job, Options, Result
 from ._session import StrPath
@@ -49,6 +49,16 @@ class Dataset(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<trimtab.Dataset after {self._step.op}>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = ""
+            if hasattr(_grouped.Grouped, name):
+                hint = f"; call group_by or group_pairs before {name}"
+            elif name in ("head", "show", "take"):
+                hint = "; collect(sample=N) tries the job on N records"
+            raise AttributeError(f"a Dataset has no {name!r}{hint}")
 
     def _then(self, op: str, **details: Any) -> Dataset[Any]:
         return Dataset(Step(op, details, self._step))
@@ -159,12 +169,15 @@ class Dataset(Generic[T]):
 
     def submit_write(
         self,
-        output: StrPath,
+        output: StrPath | None = None,
         format: _types.Format | Literal["lines"] | None = None,
         **options: Unpack[WriteOptions],
     ) -> Job[Result]:
         """Starts `write`, and returns its handle at once."""
-        path = _graph.path(output)
+        options["sample"] = _trying.sample(options)
+        if output is None and options["sample"] is None:
+            raise TypeError("give an output folder, or sample= to print a trial's result")
+        path = _graph.path("-" if output is None else output)
         sink: dict[str, Any] = {"lines": {"path": path}}
         if format != "lines":
             types, columns = options.pop("types", None), options.pop("columns", None)
@@ -184,14 +197,17 @@ class Dataset(Generic[T]):
         return _job.submit(self._step, sink, lambda result: result, options)
 
     def write(
-        self, output: StrPath, format: _types.Format | None = None, **options: Unpack[WriteOptions]
+        self,
+        output: StrPath | None = None,
+        format: _types.Format | None = None,
+        **options: Unpack[WriteOptions],
     ) -> Result:
         """Runs the job, and writes a row for each record to a new folder, whole or not at all.
 
         A dict, a named tuple or a dataclass names its columns. A tuple's are `columns`.
 
         Args:
-            output: The folder; `-` is standard output.
+            output: The folder; `-` is standard output. With `sample`, none is needed.
             format: By default the folder's extension says it.
             columns: The names, in order. A record with other columns fails the job.
             types: The type of every column. By default the values decide.
@@ -201,19 +217,21 @@ class Dataset(Generic[T]):
         """
         return self.submit_write(output, format, **options).result()
 
-    def write_csv(self, output: StrPath, **options: Unpack[WriteOptions]) -> Result:
+    def write_csv(self, output: StrPath | None = None, **options: Unpack[WriteOptions]) -> Result:
         """`write` as CSV."""
         return self.write(output, "csv", **options)
 
-    def write_tsv(self, output: StrPath, **options: Unpack[WriteOptions]) -> Result:
+    def write_tsv(self, output: StrPath | None = None, **options: Unpack[WriteOptions]) -> Result:
         """`write` as TSV."""
         return self.write(output, "tsv", **options)
 
-    def write_jsonl(self, output: StrPath, **options: Unpack[WriteOptions]) -> Result:
+    def write_jsonl(self, output: StrPath | None = None, **options: Unpack[WriteOptions]) -> Result:
         """`write` as JSON Lines. Without `columns`, each line is its record as it is."""
         return self.write(output, "jsonl", **options)
 
-    def write_parquet(self, output: StrPath, **options: Unpack[WriteOptions]) -> Result:
+    def write_parquet(
+        self, output: StrPath | None = None, **options: Unpack[WriteOptions]
+    ) -> Result:
         """`write` as Parquet."""
         return self.write(output, "parquet", **options)
 
@@ -229,16 +247,17 @@ class Dataset(Generic[T]):
 
         return _table.write(self, output, key, partitions, options)
 
-    def write_lines(self, output: StrPath, **options: Unpack[Options]) -> Result:
+    def write_lines(self, output: StrPath | None = None, **options: Unpack[Options]) -> Result:
         """Runs the job, and writes each `str` or `bytes` record with a newline after it."""
         return self.submit_write(output, "lines", **options).result()
 
     def _batches(self, options: WriteOptions) -> _native.Batches:
         import shutil
 
-        if (sample := options.pop("sample", None)) is not None:
+        sample, options["sample"] = _trying.sample(options), None
+        if sample is not None:
             # Writing a sample would print it.
-            return self.persist(sample=sample)._batches(options)
+            return self.persist(sample=sample, rerun=options.pop("rerun", None))._batches(options)
         folder = _session.current().new_path("frame")
         try:
             options["no_sync"] = True

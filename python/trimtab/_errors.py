@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import sys
+from collections.abc import Mapping
 
 from . import _native, _shipping
 
@@ -14,8 +15,10 @@ class Error(Exception):
     """A job could not start or finish.
 
     If your function raised, the message has the file and line or the key, and that traceback, and
-    `__cause__` is your exception, if it can be pickled.
+    `__cause__` is your exception, if it can be pickled. It ends with how to rerun the task.
     """
+
+    _task: os.PathLike[str] | None = None
 
 
 class UsageError(Error, ValueError):
@@ -43,9 +46,33 @@ def as_keywords(message: str) -> str:
     return FLAG.sub(keyword, ours) + marker + theirs
 
 
-def exception(message: str, is_usage: bool, is_cancelled: bool) -> Error:
+def exception(
+    message: str, is_usage: bool, is_cancelled: bool, task: os.PathLike[str] | None
+) -> Error:
     kind = Cancelled if is_cancelled else UsageError if is_usage else Error
-    return kind(as_keywords(message))
+    error = kind(as_keywords(message))
+    error._task = task
+    return error
+
+
+#: What pandas calls our keywords.
+SYNONYMS = {"sep": "delimiter", "dtype": "types", "usecols": "columns", "na_values": "nulls"}
+
+
+def check_keywords(given: Mapping[str, object], known: type) -> None:
+    """Refuses a keyword that the `TypedDict` lacks, and says what was probably meant."""
+    if not (unknown := given.keys() - known.__annotations__.keys()):
+        return
+    import difflib
+
+    name = min(unknown)
+    hint = "".join(
+        f"; did you mean {close!r}?"
+        for close in difflib.get_close_matches(SYNONYMS.get(name, name), known.__annotations__, 1)
+    )
+    if name in ("workers", "memory", "scratch", "cluster"):
+        hint = "; give it to trimtab.configure"
+    raise TypeError(f"unexpected keyword argument {name!r}{hint}")
 
 
 def describe(error: BaseException) -> str:

@@ -47,6 +47,12 @@ class Grouped(Generic[K, V]):
     def __repr__(self) -> str:
         return "<trimtab.Grouped>"
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = "; reduce, combine or join them first" if hasattr(_dataset.Dataset, name) else ""
+            raise AttributeError(f"groups have no {name!r}{hint}")
+
     @overload
     def reduce(
         self, function: Callable[[K, Values[V]], R], *, merge: Callable[[R, R], R]
@@ -78,7 +84,7 @@ class Grouped(Generic[K, V]):
         """Calls `function(key, values)` for each key.
 
         It yields records, or returns a list of them, or one, or `None`. `values` has a length, can
-        be gone over any number of times, and need not fit in memory.
+        be gone over any number of times, and need not fit in memory unless it is indexed.
 
         Args:
             chop: `"concat"` lets a heavy key be cut, and the pieces' records follow each other.

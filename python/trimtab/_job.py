@@ -1,5 +1,6 @@
 """A running job, and what comes of it."""
 
+import functools
 import json
 import threading
 import time
@@ -7,8 +8,8 @@ import warnings
 from collections.abc import Callable, Generator
 from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
-from . import _native, _session, _shipping
-from ._errors import Error, as_keywords, find_cause
+from . import _native, _session, _shipping, _trying
+from ._errors import Error, as_keywords, check_keywords, find_cause
 from ._graph import Graph, Step
 from ._session import StrPath
 
@@ -23,7 +24,8 @@ TICK = 0.05
 class Options(TypedDict, total=False):
     """What every job takes. They are the command line's flags: see `trimtab run --help`."""
 
-    sample: int
+    sample: int | None
+    rerun: StrPath | None
     overwrite: bool
     no_sync: bool
     compress: Literal["gzip", "zstd", "bzip2"]
@@ -132,10 +134,12 @@ class Job(Generic[T]):
         session: _session.Session,
         finish: Callable[[Any], T],
         steps: list[Step],
+        advise: Callable[[Any], str] | None = None,
     ) -> None:
+        self._advise = advise
         self._native, self._session, self._finish, self._steps = native, session, finish, steps
         self._lock = threading.Lock()
-        self._ending: tuple[T] | Error | None = None
+        self._ending: tuple[T] | BaseException | None = None
         # Its input files and its engine must last, even if the caller drops the handle.
         _running.difference_update([job for job in list(_running) if job.done()])
         _running.add(self)
@@ -185,11 +189,11 @@ class Job(Generic[T]):
             raise TimeoutError(f"the job is still running after {timeout} seconds")
         with self._lock:
             self._ending = self._ending or self._end()
-        if isinstance(self._ending, Error):
+        if isinstance(self._ending, BaseException):
             raise self._ending
         return self._ending[0]
 
-    def _end(self) -> tuple[T] | Error:
+    def _end(self) -> tuple[T] | BaseException:
         _running.discard(self)
         steps, self._steps = self._steps, []
         try:
@@ -198,8 +202,13 @@ class Job(Generic[T]):
             error.__cause__ = find_cause(error, self._session.folder)
             for old, new in filter(None, (step.label for step in steps)):
                 error.args = (str(error).replace(old, new),)
+            if self._advise and error._task:
+                error.args = (str(error) + self._advise(error._task),)
             return error.with_traceback(None)
-        return (self._finish(result),)
+        try:
+            return (self._finish(result),)
+        except (Error, SystemExit) as ending:
+            return ending
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._wait().__await__()
@@ -221,9 +230,13 @@ _running: set[Job[Any]] = set()
 
 
 def submit(last: Step, sink: Any, finish: Callable[[Result], T], options: Options) -> Job[T]:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    session, graph = _session.current(), Graph(last, sink)
+    check_keywords(options, Options)
+    session, turn = _session.current(), _trying.Turn.next()
+    rerun = turn.task if turn.is_rerun else options.get("rerun")
+    options = {**options, "sample": _trying.sample(options), "rerun": rerun}
+    if isinstance(sink, dict) and turn.skips(next(iter(sink.values())).get("path")):
+        last, sink, options = Step("lines", {"paths": []}), "collect", {}
+    graph = Graph(last, sink)
     needs = {key: one for step in graph.steps for key, one in step.needs.items()}
     session.ready_workers()
     functions, sent = _shipping.dump_functions(graph.functions, session, needs)
@@ -231,11 +244,14 @@ def submit(last: Step, sink: Any, finish: Callable[[Result], T], options: Option
     native = session.engine.submit(graph.json, functions, flags, options.get("priority", 0))
 
     def finish_with_warnings(outcome: _native.Outcome) -> T:
+        if rerun:
+            turn.end_rerun()
         for warning in outcome.warnings:
             warnings.warn(as_keywords(warning), stacklevel=2)
         return finish(Result(outcome, sent))
 
-    return Job(native, session, finish_with_warnings, graph.steps)
+    advise = None if rerun else functools.partial(turn.advice, graph=graph.json)
+    return Job(native, session, finish_with_warnings, graph.steps, advise)
 
 
 def persist(last: Step, op: str, options: Options) -> tuple[Step, Result]:

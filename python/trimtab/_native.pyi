@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar, final
+from typing import Any, Generic, TypeVar, final, overload
 
 _V_co = TypeVar("_V_co", covariant=True)
 
@@ -13,6 +13,10 @@ class Values(Generic[_V_co]):
 
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[_V_co]: ...
+    @overload
+    def __getitem__(self, index: int, /) -> _V_co: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> list[_V_co]: ...
     @property
     def nbytes(self) -> int:
         """About how many bytes they take as a frame."""

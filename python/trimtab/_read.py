@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 from . import _graph, _native, _session, _types
 from ._dataset import Dataset
+from ._errors import check_keywords
 from ._graph import Column, Step
 from ._session import StrPath
 
@@ -41,9 +42,20 @@ def _paths(inputs: Inputs) -> list[str]:
     return [_graph.pattern(one) for one in several]
 
 
-def read_lines(inputs: Inputs) -> Dataset[str]:
-    """Each line, without its end. Bytes that are not UTF-8 pass through as lone surrogates."""
-    return Dataset(Step("lines", {"paths": _paths(inputs)}))
+@overload
+def read_lines(inputs: Inputs, *, with_filename: Literal[False] = False) -> Dataset[str]: ...
+
+
+@overload
+def read_lines(inputs: Inputs, *, with_filename: Literal[True]) -> Dataset[tuple[str, str]]: ...
+
+
+def read_lines(inputs: Inputs, *, with_filename: bool = False) -> Dataset[Any]:
+    """Each line, without its end. Bytes that are not UTF-8 pass through as lone surrogates.
+
+    With `with_filename`, a record is `(file, line)`, where the file is an absolute path or a URL.
+    """
+    return Dataset(Step("named_lines" if with_filename else "lines", {"paths": _paths(inputs)}))
 
 
 def read(
@@ -65,8 +77,7 @@ def read(
         nulls: Spellings of a missing value in CSV or TSV, such as `["NA"]`.
         malformed: A file to which malformed rows are set aside. Without one they fail the job.
     """
-    if unknown := options.keys() - ReadOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    check_keywords(options, ReadOptions)
     given: dict[str, Any] = {name: one for name, one in options.items() if one is not None}
     given["types"] = [[column, _types.name(one)] for column, one in given.get("types", {}).items()]
     for name in given.keys() & {"columns", "names", "nulls"}:

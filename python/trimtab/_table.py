@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from . import _graph, _job, _native, _session, _types
+from . import _graph, _job, _native, _session, _trying, _types
 from ._dataset import Dataset, WriteOptions
 from ._graph import Column, Selector, Step
 from ._job import Options, Result
@@ -111,6 +111,7 @@ def write(
     if type(partitions) is not int or partitions < 1:
         raise TypeError(f"partitions= must be a whole number from 1, not {partitions!r}")
     sink = {"path": _graph.path(output), "key": _listed(key), "partitions": partitions}
+    options["sample"] = _trying.sample(options)
     shared = cast(Options, {name: options.get(name) for name in options if name in _JOB_OPTIONS})
 
     def create(rows: Step) -> Result:
@@ -122,6 +123,8 @@ def write(
     is_typed = step.op in ("rows", "table") and step.details["options"]["format"] in _TYPED
     if is_typed and len(shared) == len(options):
         return create(step)
+    if options["sample"] is not None:
+        return records.write_parquet(output, **options)
     import shutil
 
     # The partition function needs the key's type, which records show only once all have been seen.

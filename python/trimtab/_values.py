@@ -35,6 +35,8 @@ def simplify(value: Any, is_key: bool) -> Any:
 
 def add(total: Any, more: Any) -> Any:
     """`+`, but a sum of decimals is never rounded."""
+    if type(total) is dict:
+        raise TypeError("whole rows cannot be added; pick a column with group_by(key, values=...)")
     decimal = sys.modules.get("decimal")
     if decimal and isinstance(total, decimal.Decimal) | isinstance(more, decimal.Decimal):
         with decimal.localcontext() as context:

@@ -4,7 +4,7 @@ use trimtab::rows::{Column, ColumnType, ReadOptions, Rows, Schema};
 use trimtab::{BStr, BString, Error, Grouped, Job, Plan, Result};
 
 use crate::input::Input;
-use crate::keys::Keys;
+use crate::keys::{Keys, plain_keys};
 use crate::output::{Made, Output};
 
 /// Count words, or lines or rows by key. Writes: key TAB count
@@ -21,19 +21,12 @@ pub struct Count {
     output: Output,
 
     /// Count the words between ASCII white space
-    #[arg(long, conflicts_with = "key")]
+    #[arg(long, conflicts_with_all = ["key", "with_filename"])]
     words: bool,
 
     /// Count by these columns, such as 2 or country,city [default: 1]
     #[arg(long, value_name = "COLS", value_parser = plain_keys, conflicts_with = "columns")]
     key: Option<Keys>,
-}
-
-fn plain_keys(text: &str) -> std::result::Result<Keys, String> {
-    let keys = Some(text.parse::<Keys>()?).filter(Keys::is_plain);
-    keys.ok_or(
-        "count compares values, so its columns take no type or direction; see --types".into(),
-    )
 }
 
 impl Count {
@@ -87,9 +80,7 @@ impl Count {
 /// Groups the value 1 under each row, as a line.
 fn group_rows(rows: Rows) -> Grouped<BString, u64> {
     rows.batches().group_pairs(|batch, pairs| {
-        let columns = batch.columns().iter().zip(batch.schema_ref().fields());
-        let columns = columns.map(|(array, field)| Ok(Fields::new(array, field)?));
-        let (columns, mut key) = (columns.collect::<Result<Vec<_>>>()?, Vec::new());
+        let (columns, mut key) = (Fields::of_batch(batch).map_err(Error::from)?, Vec::new());
         if let [only] = &columns[..] {
             (0..batch.num_rows()).for_each(|row| pairs.emit(BStr::new(only.get(row, &mut key)), 1));
             return Ok(());

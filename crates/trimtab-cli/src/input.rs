@@ -27,7 +27,7 @@ fn delimiter(text: &str) -> std::result::Result<char, &'static str> {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Input {
     /// Files, folders or patterns, plain or compressed with gzip, zstd or bzip2; - is standard input;
     /// hbase://HOST/TABLE is a table
@@ -37,6 +37,10 @@ pub struct Input {
     /// text (plain lines), csv, tsv, jsonl or parquet [default: by extension, or else text]
     #[arg(long, value_name = "FORMAT", value_parser = format_or_text, help_heading = "Input")]
     format: Option<FormatOrText>,
+
+    /// Put its file's name and a tab before each plain line
+    #[arg(long, help_heading = "Input")]
+    with_filename: bool,
 
     /// Read only these columns, in this order
     #[arg(long, value_name = "COLS", help_heading = "Input")]
@@ -171,10 +175,53 @@ impl Input {
     }
 
     pub fn read_text(&self, job: &Job) -> Text {
-        job.read_text(&self.inputs)
+        match self.with_filename {
+            true => job.read_named_text(&self.inputs),
+            false => job.read_text(&self.inputs),
+        }
+    }
+
+    /// Like [`Input::options`], but plain lines are rows too.
+    pub fn row_options(&self, job: &Job, key: &Keys) -> Result<ReadOptions> {
+        Ok(self.options(job, &[key])?.unwrap_or_else(|| ReadOptions {
+            format: Some(Format::Tsv),
+            header: Some(false),
+            quoting: Quoting::None,
+            ..ReadOptions::default()
+        }))
+    }
+
+    /// The two inputs of a join. What `--columns` or `--types` names is for the side that has it.
+    pub fn sides(self, job: &Job, keys: [&Keys; 2]) -> Result<[Input; 2]> {
+        let [left, right] = &self.inputs[..] else {
+            let why = "a join takes two inputs; give a folder or a quoted pattern for many files";
+            return Err(Error::Usage(why.into()));
+        };
+        let mut sides =
+            [left, right].map(|one| Input { inputs: vec![one.clone()], ..self.clone() });
+        if self.columns.is_none() && self.types.is_none() {
+            return Ok(sides);
+        }
+        let schema = |side: usize| -> Result<SchemaRef> {
+            let all = Input { columns: None, types: None, ..sides[side].clone() };
+            Ok(all.read_rows(job, all.row_options(job, keys[side])?)?.schema().clone())
+        };
+        let (left, right) = (schema(0)?, schema(1)?);
+        for (side, [own, other]) in sides.iter_mut().zip([[&left, &right], [&right, &left]]) {
+            for List(list) in side.columns.iter_mut().chain(&mut side.types) {
+                list.retain(|one| {
+                    own.index_of(one.name()).is_ok() || other.index_of(one.name()).is_err()
+                });
+            }
+        }
+        Ok(sides)
     }
 
     pub fn read_rows(&self, job: &Job, mut options: ReadOptions) -> Result<trimtab::rows::Rows> {
+        if self.with_filename {
+            let why = "--with-filename is for plain lines in run, count and sort; --format text reads any file so";
+            return Err(Error::Usage(why.into()));
+        }
         // The library checks that all names agree on a format that was taken from one of them.
         if self.format.is_none() && job.format_of(&self.inputs)?.is_some() {
             options.format = None;

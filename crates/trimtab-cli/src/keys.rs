@@ -89,6 +89,12 @@ pub struct Key {
 
 pub type Keys = List<Key>;
 
+/// For a command that only asks whether keys are equal.
+pub fn plain_keys(text: &str) -> std::result::Result<Keys, String> {
+    let keys = Some(text.parse::<Keys>()?).filter(Keys::is_plain);
+    keys.ok_or("keys are only matched here, so they take no type or direction; see --types".into())
+}
+
 impl FromStr for Key {
     type Err = String;
 

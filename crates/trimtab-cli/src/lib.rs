@@ -3,6 +3,7 @@
 mod count;
 mod hadoop;
 mod input;
+mod join;
 mod keys;
 mod output;
 mod plan;
@@ -45,6 +46,7 @@ enum Command {
     Run(run::Run),
     Count(count::Count),
     Sort(sort::Sort),
+    Join(join::Join),
     Plan(plan::Plan),
     Table(table::Table),
     Simulate(simulate::Simulate),
@@ -104,6 +106,7 @@ fn build(job: &Job) -> UserResult<Plan> {
         Command::Plan(plan) => plan.programs.plan(job, plan.input, output::Output::standard())?,
         Command::Count(count) => count.plan(job)?,
         Command::Sort(sort) => sort.plan(job)?,
+        Command::Join(join) => join.plan(job)?,
         Command::Table(table) => table.plan(job)?,
         _ => return Err("this command is not a job".into()),
     })

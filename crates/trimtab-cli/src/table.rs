@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::builder::ArgPredicate;
 use trimtab::console::{self, Flags};
-use trimtab::rows::{Format, Quoting, ReadOptions, formats::is_json};
+use trimtab::rows::formats::is_json;
 use trimtab::table::{self, MOST_PARTITIONS, Partition};
 use trimtab::{Error, Job, Jobs, Plan, Result};
 
@@ -83,13 +83,7 @@ impl Table {
             let why = "a table's key has no order; give its columns their types with --types";
             return Err(Error::Usage(why.into()));
         }
-        let plain_lines = || ReadOptions {
-            format: Some(Format::Tsv),
-            header: Some(false),
-            quoting: Quoting::None,
-            ..ReadOptions::default()
-        };
-        let options = input.options(job, &[&key])?.unwrap_or_else(plain_lines);
+        let options = input.row_options(job, &key)?;
         input.read_rows(job, options)?.write_table(output, key.columns(), partitions)
     }
 }

@@ -102,6 +102,12 @@ enum Style {
 }
 
 impl Fields {
+    /// Renders each of its columns.
+    pub fn of_batch(batch: &RecordBatch) -> Result<Vec<Fields>> {
+        let columns = batch.columns().iter().zip(batch.schema_ref().fields());
+        columns.map(|(array, field)| Fields::new(array, field)).collect()
+    }
+
     /// Renders the column.
     pub fn new(array: &ArrayRef, field: &Field) -> Result<Fields> {
         if is_json(field) {
@@ -166,9 +172,7 @@ fn write_json(json: &str, has_bare_strings: bool, out: &mut Vec<u8>) {
 
 /// Appends a line for each row, with its newline.
 pub fn write(batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-    let columns = batch.columns().iter().zip(batch.schema_ref().fields());
-    let columns = columns.map(|(array, field)| Fields::new(array, field));
-    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let columns = Fields::of_batch(batch)?;
     for row in 0..batch.num_rows() {
         for column in &columns {
             column.write(row, out);

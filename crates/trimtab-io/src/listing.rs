@@ -151,7 +151,12 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
 
 /// Whether each hidden name in a match is spelled out, at least in its first character, by the
 /// pattern. `*` would otherwise enter `_temporary`, and `.*` the whole of `..`.
+///
+/// An extension asks for a file too, so that `*.py` has `__init__.py` as in a shell.
 pub(crate) fn is_asked_for(path: &Path, pattern: &Path) -> bool {
+    let is_underscored = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"_"));
+    let has_extension = path.extension().is_some() && path.extension() == pattern.extension();
+    let path = path.parent().filter(|_| is_underscored && has_extension).unwrap_or(path);
     let (path, pattern) = (path.to_string_lossy(), pattern.to_string_lossy());
     path.split('/').filter(|name| name.starts_with(['.', '_'])).all(|name| {
         pattern.split('/').filter(|piece| piece.starts_with(&name[..1])).any(|piece| match name {

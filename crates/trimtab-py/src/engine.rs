@@ -32,7 +32,7 @@ pub fn exception(error: Error) -> PyErr {
     let make = |py: Python| {
         python::EXCEPTION
             .get(py)?
-            .call1((error.to_string(), is_usage, is_cancelled))
+            .call1((error.to_string(), is_usage, is_cancelled, error.failed_task()))
             .map(PyErr::from_value)
     };
     Python::attach(|py| make(py).unwrap_or_else(|other| other))

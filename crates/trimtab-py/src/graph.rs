@@ -33,6 +33,9 @@ enum Op {
     Lines {
         paths: Vec<PathBuf>,
     },
+    NamedLines {
+        paths: Vec<PathBuf>,
+    },
     Items {
         path: PathBuf,
     },
@@ -125,10 +128,14 @@ pub fn build(job: &Job) -> UserResult<Plan> {
                 let shared = records.packed().shared();
                 Box::new(move || Built::Records(Records::Packed(shared.read()), known.clone()))
             }
-            Built::Groups(Groups { grouped, columns }) => {
+            Built::Groups(Groups { grouped, columns, key }) => {
                 let shared = grouped.shared();
                 Box::new(move || {
-                    Built::Groups(Groups { grouped: shared.read(), columns: columns.clone() })
+                    Built::Groups(Groups {
+                        grouped: shared.read(),
+                        columns: columns.clone(),
+                        key: key.clone(),
+                    })
                 })
             }
         };
@@ -161,10 +168,12 @@ pub fn usage(error: serde_json::Error) -> trimtab::Error {
 fn is_shared(steps: &[Step], index: usize) -> bool {
     let is_repeatable = match &steps[index].op {
         Op::Rows(source) if source.sets_rows_aside() => false,
-        Op::Lines { paths } | Op::Rows(RowsSource { paths, .. }) => paths.iter().all(|path| {
-            path.metadata()
-                .map_or(path.as_os_str() != "-", |found| found.is_file() || found.is_dir())
-        }),
+        Op::Lines { paths } | Op::NamedLines { paths } | Op::Rows(RowsSource { paths, .. }) => {
+            paths.iter().all(|path| {
+                path.metadata()
+                    .map_or(path.as_os_str() != "-", |found| found.is_file() || found.is_dir())
+            })
+        }
         _ => steps[index].inputs.is_empty(),
     };
     !is_repeatable && readers(steps, index).count() > 1
@@ -192,6 +201,9 @@ impl Builder<'_> {
         let known = |kept: &Kept| Known::from_bytes(&job.side_data(&kept.columns)?);
         let (records, known) = match op {
             Op::Lines { paths } => fresh(Records::of_lines(job.read_lines(paths))),
+            Op::NamedLines { paths } => {
+                fresh(Records::of_named_lines(job.read_named_text(paths).lines()))
+            }
             Op::Items { path } => fresh(Records::of_items(job.read_lines([path]))),
             Op::Rows(source) => fresh(source.read(job, None)?),
             Op::Table(source) => fresh(table::read(source, job, None)?),
@@ -200,7 +212,11 @@ impl Builder<'_> {
             }
             Op::PersistedGroups(kept) => {
                 let grouped = job.persisted_groups(&kept.path)?;
-                return Ok(Built::Groups(Groups { grouped, columns: known(kept)? }));
+                return Ok(Built::Groups(Groups {
+                    grouped,
+                    columns: known(kept)?,
+                    key: Known::Nothing,
+                }));
             }
             Op::Map { function: map } => fresh(self.records(inputs[0])?.0.map(function(map))),
             Op::FlatMap { function: map } => {
@@ -227,7 +243,7 @@ impl Builder<'_> {
                 fresh(self.group(inputs[0], &ones, keyed_by)?.combine(Fold::Add, &self.functions))
             }
             Op::Combine { fold } => fresh(self.groups(inputs[0])?.combine(*fold, &self.functions)),
-            Op::Join { how } => fresh(self.groups(inputs[0])?.join(self.groups(inputs[1])?, *how)),
+            Op::Join { how } => fresh(self.groups(inputs[0])?.join(self.groups(inputs[1])?, *how)?),
         };
         Ok(Built::Records(records, known))
     }

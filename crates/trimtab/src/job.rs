@@ -145,7 +145,12 @@ impl Job {
 
     /// The text of files, folders or patterns, plain or compressed. `-` is standard input.
     pub fn read_text(&self, inputs: impl IntoIterator<Item = impl Into<PathBuf>>) -> Text {
-        Text::read(inputs.into_iter().map(Into::into).collect(), self.placement.clone())
+        Text::read(inputs.into_iter().map(Into::into).collect(), self.placement.clone(), false)
+    }
+
+    /// Like [`Job::read_text`], with its file's name and a tab before each line.
+    pub fn read_named_text(&self, inputs: impl IntoIterator<Item = impl Into<PathBuf>>) -> Text {
+        Text::read(inputs.into_iter().map(Into::into).collect(), self.placement.clone(), true)
     }
 
     /// The lines of [`Job::read_text`], without their line ends. They need not be UTF-8.

@@ -38,6 +38,35 @@ fn a_pattern_reads_each_match_once_and_stays_out_of_hidden_folders() {
 }
 
 #[test]
+fn a_pattern_with_an_extension_has_the_files_that_start_with_an_underscore() {
+    let sandbox = Sandbox::new();
+    for name in ["__init__.py", "a.py", ".b.py", "_build/c.py", "d/_e.py", "_SUCCESS"] {
+        sandbox.write(&format!("src/{name}"), name);
+    }
+    assert_eq!(read(&sandbox, "'src/**/*.py'"), "__init__.py\na.py\nd/_e.py\n");
+    assert_eq!(read(&sandbox, "'src/*.*'"), "a.py\n");
+}
+
+#[test]
+fn with_filename_names_each_line_and_errors_still_give_its_number() {
+    let (sandbox, lines) = (Sandbox::new(), numbered(50_000));
+    sandbox.write("in/a", &lines);
+    sandbox.write("in/b.gz", compressed(CODECS[0], "\nx\ty"));
+    let named: String = lines.lines().map(|line| format!("in/a\t{line}\n")).collect();
+    let printed = read(&sandbox, "in --with-filename --workers 3");
+    assert!(printed == named + "in/b.gz\t\nin/b.gz\tx\ty\n");
+    sandbox.write("bad", lines + "x\n");
+    sandbox.fails("trimtab sort bad --with-filename --key 2:int -o out", &["bad, line 50001:"]);
+    sandbox.write("odd/a\tb", "x\n");
+    sandbox.fails("trimtab sort odd --with-filename -o out", &["no tab or newline"]);
+    sandbox.write("rows.csv", "k\nx\n");
+    assert_says(
+        &sandbox.run("trimtab sort rows.csv --with-filename -o -").stderr,
+        &["--format text"],
+    );
+}
+
+#[test]
 fn a_pattern_can_ask_for_hidden_names_without_getting_the_parent_folder() {
     let sandbox = tree();
     assert_eq!(read(&sandbox, "'logs/.*'"), ".hidden\n");

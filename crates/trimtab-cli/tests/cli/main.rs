@@ -8,6 +8,7 @@ mod faults;
 mod formats;
 mod hbase;
 mod inputs;
+mod joins;
 mod outputs;
 mod plans;
 mod programs;

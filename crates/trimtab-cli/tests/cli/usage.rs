@@ -13,6 +13,24 @@ fn the_help_of_run_starts_by_warning_that_reducers_answer_per_process() {
 }
 
 #[test]
+fn hadoops_commands_have_examples_in_their_own_help() {
+    for command in ["streaming", "hadoop", "hadoop fs"] {
+        let help = Sandbox::new().prints(&format!("trimtab {command} --help"));
+        assert_says(&help, &["Example", &format!("\n  trimtab {command} ")]);
+    }
+}
+
+#[test]
+fn a_newcomers_slips_are_answered_with_the_remedy() {
+    let sandbox = Sandbox::with_input("a\n");
+    sandbox.write("map.sh", "cat");
+    sandbox.fails("trimtab run in -o out --map map.sh", &["only as ./map.sh"]);
+    sandbox.write("logs/a", "10.0.0.1 GET\n");
+    sandbox.write("logs/b", "10.0.0.2 GET\n");
+    sandbox.fails("trimtab count logs -o out --delimiter ' '", &["give --no-header"]);
+}
+
+#[test]
 fn a_newcomer_is_shown_the_commands_and_the_version() {
     let sandbox = Sandbox::new();
     assert_says(&sandbox.prints("trimtab --help"), &["  run ", "  count ", "  sort ", "--memory"]);

@@ -109,7 +109,13 @@ impl Source {
             let is_lost =
                 |other: &&String| options.columns.is_none() && !wanted.contains(&&other[..]);
             let find = |wanted: &&str| {
-                Column::from(*wanted).find(names).map_err(|why| Error::at(name, why))
+                let is_like_data = options.header.is_none() && wanted.starts_with(char::is_numeric);
+                let hint = if is_like_data {
+                    "; if the files have no header, give --no-header"
+                } else {
+                    ""
+                };
+                Column::from(*wanted).find(names).map_err(|why| Error::at(name, why + hint))
             };
             let picks = wanted.iter().map(find).collect::<Result<Vec<_>>>()?;
             match names.iter().find(is_lost) {

@@ -41,6 +41,8 @@ pub struct Groups {
     pub grouped: Grouped<PyKey, Held>,
     /// What the values are, if they come straight from a file.
     pub columns: Known,
+    /// The same for the keys.
+    pub key: Known,
 }
 
 /// How a shuffle takes its pairs.
@@ -137,6 +139,10 @@ impl Grouping {
         let order = Use::Order { is_reversed: self.reverse };
         let entrance = Entrance { key, order, is_combined: is_combined && self.order_by.is_none() };
         let is_native = |selector: &Selector| !matches!(selector, Selector::Function(_));
+        let key_columns = match &self.source {
+            Source::Parts { key: Selector::Whole, .. } | Source::Pairs { .. } => Known::Nothing,
+            Source::Parts { key, .. } => known.of_part(key),
+        };
         let (columns, grouped) = match (records, &self.source) {
             (Records::Rows(rows), Source::Parts { key, value })
                 if !rows.is_whole_objects
@@ -152,7 +158,11 @@ impl Grouping {
                 (Known::Nothing, self.of_objects(records, &Known::Nothing, entrance, functions)?)
             }
         };
-        Ok(Groups { grouped: if self.sorted { grouped.sorted() } else { grouped }, columns })
+        Ok(Groups {
+            grouped: if self.sorted { grouped.sorted() } else { grouped },
+            columns,
+            key: key_columns,
+        })
     }
 
     /// Without Python.

@@ -1,6 +1,8 @@
 //! Joins, which need no Python.
 
 use serde::Deserialize;
+use trimtab::rows::formats::is_json;
+use trimtab::{Error, Result};
 
 use super::reduce::tuple;
 use super::{Groups, Records};
@@ -15,9 +17,10 @@ pub enum JoinKind {
 }
 
 impl Groups {
-    pub fn join(self, right: Groups, how: JoinKind) -> Records {
+    pub fn join(self, right: Groups, how: JoinKind) -> Result<Records> {
+        self.check_key_types(&right)?;
         let (left, right) = (self.grouped, right.grouped);
-        Records::Packed(match how {
+        Ok(Records::Packed(match how {
             JoinKind::Inner => {
                 left.join(right).map(|(key, left, right)| tuple(key, [Some(left), Some(right)]))
             }
@@ -28,6 +31,24 @@ impl Groups {
                 .outer_join(right)
                 .map(|(key, left, right)| tuple(key, [left.as_ref(), right.as_ref()])),
             JoinKind::Anti => left.anti_join(right).map(|(key, left)| tuple(key, [Some(left)])),
-        })
+        }))
+    }
+
+    /// A column of CSV is text unless it has a type, and would silently match no number or time.
+    fn check_key_types(&self, right: &Groups) -> Result<()> {
+        let (Some(left), Some(right)) = (self.key.schema(), right.key.schema()) else {
+            return Ok(());
+        };
+        let pairs = left.fields().iter().zip(right.fields());
+        for (text, other) in pairs.flat_map(|(left, right)| [(left, right), (right, left)]) {
+            if text.data_type().is_string() && !is_json(text) && other.data_type().is_primitive() {
+                let (text, name, kind) = (text.name(), other.name(), other.data_type());
+                return Err(Error::Usage(format!(
+                    "the join's key {text:?} is text on one side, and {name:?} is {kind} on the \
+                     other, so nothing would match; give both one type with --types"
+                )));
+            }
+        }
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use trimtab::{BStr, BString, Dataset, Emitter};
 
 use crate::arrow::Rows;
@@ -73,6 +73,15 @@ impl Records {
     pub fn of_lines(lines: Dataset<BStr>) -> Records {
         Records::Objects(convert(lines, |py, line| {
             Ok(Object(text(py, line, "surrogateescape")?.unbind()))
+        }))
+    }
+
+    /// Each is a file's name, a tab and the line.
+    pub fn of_named_lines(lines: Dataset<BStr>) -> Records {
+        Records::Objects(convert(lines, |py, named| {
+            let parts = named.splitn(2, |&byte| byte == b'\t');
+            let parts = parts.map(|part| text(py, part, "surrogateescape"));
+            Ok(Object(PyTuple::new(py, parts.collect::<PyResult<Vec<_>>>()?)?.into_any().unbind()))
         }))
     }
 

@@ -86,7 +86,7 @@ impl Reducer {
 impl Reducing {
     pub fn apply(
         &self,
-        Groups { grouped, columns }: Groups,
+        Groups { grouped, columns, .. }: Groups,
         functions: &Arc<Functions>,
     ) -> Records {
         let reducer =

@@ -82,6 +82,14 @@ pub fn key_object<'py>(
 }
 
 impl Values {
+    fn list<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyList>> {
+        let load = || match self.replay {
+            Some(_) => Ok(py.get_type::<PyList>().call1((self.__iter__(py)?,))?.cast_into()?),
+            None => unpack_list(py, &self.kept),
+        };
+        Ok(self.list.get_or_try_init(py, || load().map(Bound::unbind))?.bind(py))
+    }
+
     fn with_replay<T>(&self, read: impl FnOnce(&Replay<Held>) -> T) -> Option<T> {
         self.replay
             .as_ref()
@@ -101,9 +109,12 @@ impl Values {
             let chunks = Bound::new(py, Chunks(Mutex::new(pass?)))?;
             return Ok(crate::python::CHAIN.get(py)?.call_method1("from_iterable", (chunks,))?);
         }
-        let list =
-            self.list.get_or_try_init(py, || unpack_list(py, &self.kept).map(Bound::unbind))?;
-        Ok(list.bind(py).try_iter()?.into_any())
+        Ok(self.list(py)?.try_iter()?.into_any())
+    }
+
+    /// The first use loads them all.
+    fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.list(index.py())?.as_any().get_item(index)
     }
 
     fn __repr__(&self) -> String {

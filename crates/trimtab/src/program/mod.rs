@@ -9,6 +9,7 @@ pub(crate) mod words;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
@@ -136,6 +137,12 @@ impl Program {
             return format!(
                 "{text}\n(grep exits with 1 when nothing matches; {remedy} allows that)"
             );
+        }
+        let program = self.command.split_whitespace().next().unwrap_or_default();
+        let is_here = !program.contains('/') && Path::new(program).is_file();
+        if status.code() == Some(127) && self.direct.is_none() && is_here {
+            let hint = format!("(bash finds a program in the current folder only as ./{program})");
+            return format!("{}\n{hint}", with_stderr(text, stderr));
         }
         with_stderr(text, stderr)
     }

@@ -43,10 +43,14 @@ pub struct Text {
 }
 
 impl Text {
-    pub(crate) fn read(paths: Vec<PathBuf>, placement: Option<Arc<Placement>>) -> Text {
+    pub(crate) fn read(
+        paths: Vec<PathBuf>,
+        placement: Option<Arc<Placement>>,
+        is_named: bool,
+    ) -> Text {
         Text {
             blocks: Upstream::new(StageInput::Files { paths, has_programs: false }, placement)
-                .produce(read_splits),
+                .produce(move |attempt, sink| read_splits(attempt, is_named, sink)),
         }
     }
 
@@ -130,7 +134,7 @@ impl BlockBuilder {
     }
 }
 
-fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
+fn read_splits(attempt: &Attempt, is_named: bool, sink: Sink<[u8]>) -> Result<()> {
     let workspace = &attempt.workspace;
     let mut buffer = LineBuffer::new(workspace.budget.io_block(), workspace.budget.record_limit());
     let growing = &mut |held| workspace.make_room_for(held);
@@ -139,6 +143,10 @@ fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
     for (index, split) in splits.iter().enumerate() {
         if wanted == 0 || !claims.covers(base)? {
             break;
+        }
+        if is_named && (split.is_region() || split.name().contains(['\t', '\n'])) {
+            let why = "cannot begin a line, which takes a file's name with no tab or newline";
+            return Err(Error::Record(format!("{:?} {why}", split.name())));
         }
         #[cfg(feature = "formats")]
         if split.is_region() {
@@ -163,11 +171,39 @@ fn read_splits(attempt: &Attempt, sink: Sink<[u8]>) -> Result<()> {
             }
             wanted -= more;
             attempt.read_to.set(Some((index, lines + more)));
-            sink(block).map_err(|error| error.at(|line| split.place(lines + line)))?;
+            let mut give = |block: &[u8], skipped| {
+                sink(block).map_err(|error| error.at(|line| split.place(lines + skipped + line)))
+            };
+            match is_named {
+                true => name_lines(split.name(), block, workspace.budget.io_block(), give)?,
+                false => give(block, 0)?,
+            }
             lines += more;
         }
         base += units(split);
         attempt.tally.borrow_mut().lines_read += lines;
+    }
+    Ok(())
+}
+
+/// Puts a name and a tab before each line of a block. `give` gets blocks of about `size` bytes, each
+/// with the number of lines before it.
+fn name_lines(
+    name: &str,
+    block: &[u8],
+    size: usize,
+    mut give: impl FnMut(&[u8], u64) -> Result<()>,
+) -> Result<()> {
+    let (mut named, mut start, mut given) = (Vec::new(), 0, 0);
+    for (lines, end) in (1..).zip(scan::newlines(block)) {
+        named.extend_from_slice(name.as_bytes());
+        named.push(b'\t');
+        named.extend_from_slice(&block[start..=end]);
+        start = end + 1;
+        if named.len() >= size || start == block.len() {
+            give(&named, std::mem::replace(&mut given, lines))?;
+            named.clear();
+        }
     }
     Ok(())
 }
