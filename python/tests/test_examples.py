@@ -95,3 +95,13 @@ def test_a_pages_snippets_run_in_turn(source, python, monkeypatch):
     printed = python(source).splitlines()
     for shown in re.findall(r"(?m)^print\(.*\)  # (.*)$", source):
         assert shown in printed
+
+
+def test_the_tutorials_commands_print_what_it_shows():
+    shutil.copytree(ROOT / "samples", "samples")
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    sessions = re.findall(r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page)
+    assert len(sessions) >= 3
+    start = f'set -e; trimtab() {{ "{sys.executable}" -m trimtab "$@"; }}\n'
+    for commands, shown in sessions:
+        assert subprocess.check_output(["bash", "-c", start + commands], text=True) == shown
