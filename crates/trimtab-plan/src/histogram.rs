@@ -10,6 +10,8 @@ use crate::{CostModel, Load};
 const MOST_MARKS: usize = 1 << 15;
 /// And beyond this many bytes of keys, since histograms lie outside the memory budget.
 const MOST_KEY_BYTES: usize = 2 << 20;
+/// What is kept of all a stage's tasks, in case their sum has to be made again.
+const MOST_KEPT_MARKS: usize = 1 << 20;
 
 /// The load of one sorted run from `key` up to the run's next mark.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +102,15 @@ impl Histogram {
         self.total
     }
 
+    /// A copy to keep as one of `count`, which together stay within a bound.
+    pub fn one_of(&self, count: usize) -> Histogram {
+        let (mut copy, most) = (self.clone(), (MOST_KEPT_MARKS / count.max(1)).max(8));
+        if copy.marks.len() > most {
+            copy.thin(most);
+        }
+        copy
+    }
+
     /// Joins neighbours into at most `most` marks. A heavy key keeps its own.
     fn thin(&mut self, most: usize) {
         let step = 2 * self.total.weight() / most.max(1) as u64 + 1;
@@ -137,6 +148,8 @@ mod tests {
             }
             assert!(histogram.marks.len() <= MOST_MARKS);
             assert!(histogram.marks.keys().map(Vec::len).sum::<usize>() <= MOST_KEY_BYTES);
+            let kept = histogram.one_of(100_000);
+            assert!(kept.marks.len() <= 10 && kept.total() == histogram.total());
             for share in Cutting::new(&histogram, &CostModel::default(), false).in_order(4) {
                 assert!((share.cost / f64::from(keys) - 2.5).abs() < 0.05);
             }

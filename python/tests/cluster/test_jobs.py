@@ -138,6 +138,14 @@ def test_a_second_pass_reads_from_the_nodes_caches(shell):
     assert len(first) == 3 and any(node["cached_bytes"] and node["local_tasks"] for node in second)
 
 
+def test_what_all_nodes_are_told_may_be_large(shell):
+    # So many names that the list of inputs goes through Ray's object store.
+    shell.prints("mkdir many; split -a 4 -l 30 in many/a-name-that-is-long-")
+    assert shell.prints("trimtab count many -o - --key 1 $ON") == shell.prints(
+        "trimtab count in -o - --key 1"
+    )
+
+
 def test_a_node_that_joins_during_a_job_gets_work(shell, nodes):
     shell.prints("mkdir parts; split -n l/6 in parts/")
     script = 'select undef, undef, undef, 0.02 unless -e "n3"; open F, ">$ENV{NODE}"'

@@ -1,7 +1,8 @@
 //! The life of a node's agent. It runs the node's workers and serves their output, and clears its
 //! scratch folder when its actor goes away, however that happens.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsString;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -18,15 +19,15 @@ use trimtab_shuffle::Budget;
 use super::exchange::{Asks, Exchange};
 use super::files::{confine, serve_read};
 use super::mirror::serve_excerpts;
+use super::probe::probe;
 use super::shipment::{Home, Shipment};
 use super::site::{Address, with_socket};
 use super::wire::{
-    Answer, COORDINATOR, Order, Packet, Question, Refusal, Welcome, encode, read_frame, refusal,
+    Answer, COORDINATOR, Common, CommonId, Order, Packet, Question, Refusal, Welcome, encode,
+    read_frame, refusal,
 };
-use crate::attempt::MapOutput;
 use crate::executor::protocol::{receive, send};
 use crate::executor::{Executor, Notice, Processes, Settings, lock};
-use crate::job::JobSpec;
 use crate::remote::Caches;
 use crate::{EngineOptions, Error, Result, start_workers_with};
 
@@ -41,6 +42,8 @@ const REMEMBERED_JOBS: usize = 64;
 struct Agent {
     folder: PathBuf,
     exchange: Arc<Exchange>,
+    /// What starts this program.
+    command: Vec<String>,
     name: OnceLock<String>,
     homes: Mutex<VecDeque<(JobId, Home)>>,
 }
@@ -62,7 +65,7 @@ pub(crate) fn run_agent() -> Result<()> {
     let (memory, spare) = (options.memory_and_slots()?.0, options.workers_and_spare_memory()?.1);
     let exchange = socket.try_clone().and_then(Exchange::new).map_err(broken)?;
     let (folder, name, homes) = (scratch.path().into(), OnceLock::new(), Mutex::default());
-    let agent = Arc::new(Agent { folder, exchange, name, homes });
+    let agent = Arc::new(Agent { folder, exchange, command, name, homes });
 
     let (events, inbox) = mpsc::channel();
     let workers = with_socket(scratch.path(), UnixListener::bind).map_err(broken)?;
@@ -82,9 +85,7 @@ pub(crate) fn run_agent() -> Result<()> {
         address: Address { number, folder, private, resources: (1, spare) },
         memory: (memory, options.memory.is_some(), spare),
         budget: crate::options::budget_of(memory, 1)?,
-        command,
-        job: None,
-        inputs: Vec::new(),
+        kept: HashMap::new(),
     };
     foreman.run(&agent, &inbox);
     Ok(())
@@ -104,7 +105,7 @@ impl Agent {
                     let agent = self.clone();
                     self.exchange.on_question(from, number, move || agent.answer(question));
                 }
-                Packet::Answer(number, answer) => self.exchange.on_answer(number, answer),
+                Packet::Answer(number, answer) => self.exchange.on_answer(from, number, answer),
                 Packet::Lost(peer) => self.exchange.on_lost(peer),
                 Packet::Orders(orders) => drop(events.send(Event::Orders(orders))),
                 Packet::Notices(_) | Packet::Readings(_) | Packet::Unfit(..) => {}
@@ -119,7 +120,7 @@ impl Agent {
             let _ = std::thread::Builder::new().spawn(move || {
                 let (peer, question) = receive(&worker)?;
                 let answer = match question {
-                    Question::Enter(job) => agent.enter(job, true).and_then(|home| encode(&home)),
+                    Question::Enter(job) => agent.enter(job, None).and_then(|home| encode(&home)),
                     question => agent.exchange.ask_for_bytes(peer, question),
                 };
                 send(&worker, &answer)
@@ -133,23 +134,33 @@ impl Agent {
                 serve_read(&confine(&self.folder, path.as_ref())?, bytes)
             }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.folder, runs, &ranges),
-            Question::Enter(job) => encode(&self.enter(job, false)?),
+            Question::Prepare(job, shipment) => encode(&self.enter(job, Some(shipment)).map(drop)?),
             Question::Residency(options) => {
                 let budget = Budget::new(Budget::LEAST_PER_SLOT, 1).expect("it is the least");
                 let cache = Caches::default().of(self.name.wait(), &options, budget);
                 encode(&cache.map_err(refusal)?.map(|cache| cache.residency()).unwrap_or_default())
             }
-            Question::Write { .. } | Question::Shipment(_) => Err(refusal("ask the coordinator")),
+            Question::Write { .. }
+            | Question::Shipment(_)
+            | Question::Environment
+            | Question::Enter(_) => Err(refusal("it is not for another node's agent")),
         }
     }
 
-    fn enter(&self, job: JobId, has_begun: bool) -> std::result::Result<Home, Refusal> {
+    /// Without a shipment, the job began before this node joined.
+    fn enter(
+        &self,
+        job: JobId,
+        shipment: Option<Arc<Shipment>>,
+    ) -> std::result::Result<Home, Refusal> {
         let mut homes = lock(&self.homes);
         if let Some((_, home)) = homes.iter().find(|(entered, _)| *entered == job) {
             return Ok(home.clone());
         }
-        let shipment: Shipment = self.exchange.ask(COORDINATOR, Question::Shipment(job))?;
-        shipment.check_paths(self.name.wait()).inspect_err(|why| {
+        let has_begun = shipment.is_none();
+        let ask = || self.exchange.ask(COORDINATOR, Question::Shipment(job));
+        let shipment = shipment.map_or_else(ask, Ok)?;
+        self.check(&shipment).inspect_err(|why| {
             // Before the attempt fails, so that the job loses this node instead.
             if has_begun {
                 self.exchange.send(COORDINATOR, &Packet::Unfit(job, why.to_string()));
@@ -160,6 +171,31 @@ impl Agent {
         homes.push_front((job, home.clone()));
         Ok(home)
     }
+
+    fn check(&self, shipment: &Shipment) -> std::result::Result<(), Refusal> {
+        let node = self.name.wait();
+        shipment.check_paths(node)?;
+        if shipment.probed.is_empty() {
+            return Ok(());
+        }
+        let worker = self.launcher(self.exchange.ask(COORDINATOR, Question::Environment)?)();
+        probe(worker, &shipment.probed).map_err(|why| refusal(format!("the node {node} {why}")))
+    }
+
+    /// Makes the command for a process that has these variables of the coordinator's.
+    fn launcher(&self, mut variables: Vec<(OsString, OsString)>) -> impl Fn() -> Command + use<> {
+        // Such as a key file, which the node has at a path of its own.
+        let is_missing = |value: &Path| value.is_absolute() && !value.exists();
+        variables.retain(|(name, value)| {
+            !(is_missing(value.as_ref()) && std::env::var_os(name).is_some())
+        });
+        let words = self.command.clone();
+        move || {
+            let mut command = Command::new(&words[0]);
+            command.args(&words[1..]).envs(variables.clone());
+            command
+        }
+    }
 }
 
 /// Carries out the coordinator's orders. Dropping it ends the workers.
@@ -169,9 +205,7 @@ struct Foreman {
     /// The bound on buffers, whether the user gave it, and what it leaves.
     memory: (usize, bool, usize),
     budget: Budget,
-    command: Vec<String>,
-    job: Option<Box<JobSpec>>,
-    inputs: Vec<Arc<[MapOutput]>>,
+    kept: HashMap<CommonId, Common>,
 }
 
 impl Foreman {
@@ -217,24 +251,15 @@ impl Foreman {
                 self.processes.address = Some(self.address.clone());
                 self.processes.add_node(node, agent.name.get_or_init(|| name));
             }
-            Order::Environment(mut variables) => {
-                // Such as a key file, which the node has at a path of its own.
-                let is_missing = |value: &Path| value.is_absolute() && !value.exists();
-                variables.retain(|(name, value)| {
-                    !(is_missing(value.as_ref()) && std::env::var_os(name).is_some())
-                });
-                let words = self.command.clone();
-                start_workers_with(move || {
-                    let mut command = Command::new(&words[0]);
-                    command.args(&words[1..]).envs(variables.clone());
-                    command
-                });
-            }
-            Order::Job(spec) => self.job = Some(spec),
-            Order::Inputs(inputs) => self.inputs = inputs,
-            Order::Start(seat, mut work) => {
-                let spec = self.job.as_ref().expect("a job comes before its attempts");
-                work.map_outputs.clone_from(&self.inputs);
+            Order::Environment(variables) => start_workers_with(agent.launcher(variables)),
+            Order::Keep(id, common) => drop(self.kept.insert(id, common)),
+            Order::Forget(id) => drop(self.kept.remove(&id)),
+            Order::Start { seat, job, inputs, mut work } => {
+                let Common::Job(spec) = &self.kept[&job] else { unreachable!("it names a job") };
+                work.map_outputs.extend(inputs.iter().map(|id| match &self.kept[id] {
+                    Common::Outputs(outputs) => outputs.clone(),
+                    Common::Job(_) => unreachable!("it names a stage's outputs"),
+                }));
                 let settings = Settings { budget: self.budget, wants_digest: true };
                 self.processes.start_from(seat, spec, *work, settings);
             }

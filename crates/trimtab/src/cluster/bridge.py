@@ -27,7 +27,10 @@ from typing import Any
 
 #: A frame starts with a peer and a length.
 HEADER, HEADER_SIZE = "<IQ", 12
-COORDINATOR, BRIDGE = 0, 2**32 - 1
+COORDINATOR, BRIDGE, SEVERAL = 0, 2**32 - 1, 2**32 - 2
+#: A larger packet for several nodes goes through Ray's object store, where nodes fetch it from
+#: each other.
+LARGEST_COPIED = 100_000
 #: How many programs a node keeps for later runs.
 KEPT_PROGRAMS = 4
 #: How often a node's actor may die within that many seconds before the node is left alone.
@@ -135,9 +138,13 @@ class Relay:
         except Exception:
             self.outbox.put((peer, b""))
 
-    def deliver(self, frames: Frames) -> None:
+    def deliver(self, frames: list[tuple[int, Any]]) -> None:
+        """Each packet is bytes, or a reference to them."""
+        import ray
+
         with self.writing:
-            for peer, packet in frames:
+            for peer, given in frames:
+                packet = given if isinstance(given, bytes) else ray.get(given)
                 self.socket.sendall(struct.pack(HEADER, peer, len(packet)))
                 self.socket.sendall(packet)
 
@@ -177,7 +184,7 @@ class Member:
         self.number, self.name, self.aliases = number, name, aliases
         self.id: str = node["NodeID"]
         self.cpus = int(node["Resources"]["CPU"])
-        self.inbox: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue()
+        self.inbox: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
         self.actor: Any = None
         self.life: asyncio.Task[None] | None = None
         self.is_up = False
@@ -216,8 +223,15 @@ class Bridge:
                 if member := self.members.get(said.get("unfit")):
                     self.refuse(member, said["why"])
                 self.stirred.set()
-            elif member := self.members.get(frame[0]):
-                member.inbox.put_nowait((COORDINATOR, frame[1]))
+                continue
+            peers, packet = self.unpack(frame[1]) if frame[0] == SEVERAL else (frame[:1], frame[1])
+            for member in filter(None, map(self.members.get, peers)):
+                member.inbox.put_nowait((COORDINATOR, packet))
+
+    def unpack(self, frame: bytes) -> tuple[tuple[int, ...], Any]:
+        (count,) = struct.unpack_from("<I", frame)
+        peers, packet = struct.unpack_from(f"<{count}I", frame, 4), frame[4 + 4 * count :]
+        return peers, self.ray.put(packet) if len(packet) > LARGEST_COPIED else packet
 
     async def manage(self) -> None:
         """Keeps the members and their CPUs in step with the cluster and the coordinator's needs."""

@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use serde::de::DeserializeOwned;
 
-use super::wire::{Answer, BRIDGE, Packet, Peer, Question, Refusal, frame, refusal, write_frames};
+use super::wire::{
+    Answer, BRIDGE, Packet, Peer, Question, Refusal, SEVERAL, frame, refusal, write_frames,
+};
 use crate::executor::lock;
 
 /// Whatever can put a question to a peer, and wait for the answer.
@@ -32,7 +34,7 @@ pub(super) struct Exchange {
 #[derive(Default)]
 struct Open {
     asked: u64,
-    waiting: HashMap<u64, (Peer, mpsc::Sender<Answer>)>,
+    waiting: HashMap<(Peer, u64), mpsc::Sender<Answer>>,
     /// With [`BRIDGE`] among them, all are.
     lost: HashSet<Peer>,
 }
@@ -46,7 +48,20 @@ impl Exchange {
 
     /// If the line is dead, whoever reads it finds out.
     pub fn send(&self, to: Peer, packet: &Packet) {
-        let fill = |frame| postcard::to_extend(packet, frame).expect("a packet is plain data");
+        self.send_to_each(&[to], packet);
+    }
+
+    /// The packet is encoded once, and Ray spreads it. Only the coordinator may name several peers.
+    pub fn send_to_each(&self, peers: &[Peer], packet: &Packet) {
+        let (to, named) = match peers {
+            [] => return,
+            [only] => (*only, Vec::new()),
+            _ => (SEVERAL, [&[peers.len() as Peer], peers].concat()),
+        };
+        let fill = |mut frame: Vec<u8>| {
+            frame.extend(named.into_iter().flat_map(Peer::to_le_bytes));
+            postcard::to_extend(packet, frame).expect("a packet is plain data")
+        };
         let _ = self.frames.send(frame(to, fill));
     }
 
@@ -55,22 +70,27 @@ impl Exchange {
         let _ = self.frames.send(frame(BRIDGE, fill));
     }
 
-    /// The receiver hangs up if the peer is lost.
-    pub fn put(&self, to: Peer, question: Question) -> mpsc::Receiver<Answer> {
-        let (answer, answered) = mpsc::channel();
-        let mut open = lock(&self.open);
-        if !open.lost.contains(&to) && !open.lost.contains(&BRIDGE) {
-            open.asked += 1;
-            let number = open.asked;
-            open.waiting.insert(number, (to, answer));
-            drop(open);
-            self.send(to, &Packet::Question(number, question));
-        }
-        answered
+    /// Gives a receiver for each peer, which hangs up if that peer is lost.
+    pub fn put(&self, peers: &[Peer], question: Question) -> Vec<mpsc::Receiver<Answer>> {
+        let (mut open, mut asked) = (lock(&self.open), Vec::new());
+        open.asked += 1;
+        let number = open.asked;
+        let expect = |&peer: &Peer| {
+            let (answer, answered) = mpsc::channel();
+            if !open.lost.contains(&peer) && !open.lost.contains(&BRIDGE) {
+                open.waiting.insert((peer, number), answer);
+                asked.push(peer);
+            }
+            answered
+        };
+        let answers = peers.iter().map(expect).collect();
+        drop(open);
+        self.send_to_each(&asked, &Packet::Question(number, question));
+        answers
     }
 
-    pub fn on_answer(&self, number: u64, answer: Answer) {
-        if let Some((_, waiting)) = lock(&self.open).waiting.remove(&number) {
+    pub fn on_answer(&self, from: Peer, number: u64, answer: Answer) {
+        if let Some(waiting) = lock(&self.open).waiting.remove(&(from, number)) {
             let _ = waiting.send(answer);
         }
     }
@@ -92,12 +112,12 @@ impl Exchange {
     pub fn on_lost(&self, peer: Peer) {
         let mut open = lock(&self.open);
         open.lost.insert(peer);
-        open.waiting.retain(|_, (asked, _)| *asked != peer && peer != BRIDGE);
+        open.waiting.retain(|(asked, _), _| *asked != peer && peer != BRIDGE);
     }
 }
 
 impl Asks for Exchange {
     fn ask_for_bytes(&self, peer: Peer, question: Question) -> Answer {
-        self.put(peer, question).recv().unwrap_or(Err(Refusal::Lost))
+        self.put(&[peer], question)[0].recv().unwrap_or(Err(Refusal::Lost))
     }
 }

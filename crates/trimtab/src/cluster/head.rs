@@ -1,6 +1,7 @@
 //! The coordinator's side of a cluster: its members, and the jobs that hold its CPUs.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ffi::OsString;
 use std::io::BufReader;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -19,7 +20,7 @@ use super::bridge::{self, Member, News};
 use super::exchange::{Exchange, decode};
 use super::files::{confine, serve_read, serve_write};
 use super::mirror::serve_excerpts;
-use super::shipment::{Home, Needs, Shipment};
+use super::shipment::{Needs, Shipment};
 use super::wire::{Answer, BRIDGE, Packet, Peer, Question, Refusal, encode, read_frame, refusal};
 use crate::engine::{Membership, Status};
 use crate::executor::launch::Process;
@@ -37,6 +38,8 @@ pub(crate) struct Head {
     socket: UnixStream,
     /// The engine's scratch folder.
     private: PathBuf,
+    /// The names of further variables that workers get.
+    pass_env: Vec<String>,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -72,7 +75,8 @@ impl Head {
             let exchange = Exchange::new(socket.try_clone()?)?;
             exchange.tell_bridge(first);
             let (private, state, changed) = (private.into(), Mutex::default(), Condvar::new());
-            let head = Arc::new(Head { exchange, socket, private, state, changed });
+            let pass_env = options.pass_env.clone();
+            let head = Arc::new(Head { exchange, socket, private, pass_env, state, changed });
             let listening = head.clone();
             let listen = move || listening.listen(process, &membership, &notify);
             std::thread::Builder::new().spawn(listen).map(|_| head)
@@ -82,6 +86,10 @@ impl Head {
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+
+    pub(super) fn environment(&self) -> Vec<(OsString, OsString)> {
+        bridge::environment(&self.pass_env)
     }
 
     fn listen(self: &Arc<Self>, mut process: Process, membership: &Membership, notify: &Notify) {
@@ -126,10 +134,8 @@ impl Head {
             News::Lost(peer) => {
                 leave(state.members.remove(&peer));
                 self.exchange.on_lost(peer);
-                state
-                    .members
-                    .keys()
-                    .for_each(|&other| self.exchange.send(other, &Packet::Lost(peer)));
+                let others: Vec<Peer> = state.members.keys().copied().collect();
+                self.exchange.send_to_each(&others, &Packet::Lost(peer));
             }
             News::Ready(call) => state.calls.1 = call,
             News::Failed(why) => state.failure = Some(why),
@@ -147,7 +153,7 @@ impl Head {
                 let head = self.clone();
                 self.exchange.on_question(from, number, move || head.answer(question));
             }
-            Packet::Answer(number, answer) => self.exchange.on_answer(number, answer),
+            Packet::Answer(number, answer) => self.exchange.on_answer(from, number, answer),
             Packet::Readings(readings) => self.state().readings.extend(readings),
             Packet::Notices(notices) => {
                 let mut state = self.state();
@@ -188,7 +194,10 @@ impl Head {
                 let shipment = self.state().shipments.get(&job).cloned();
                 encode(&shipment.ok_or_else(|| refusal("the job is over"))?)
             }
-            Question::Enter(_) | Question::Residency(_) => Err(refusal("ask a node")),
+            Question::Environment => encode(&self.environment()),
+            Question::Prepare(..) | Question::Enter(_) | Question::Residency(_) => {
+                Err(refusal("ask a node"))
+            }
         }
     }
 
@@ -254,27 +263,26 @@ impl Lease {
     /// Waits for nodes, and has each check and install what the job needs.
     pub fn prepare(&self, mut needs: Needs) -> Result<()> {
         needs.shipped.extend(self.shipped.iter().cloned());
-        let shipment = Shipment::pack(needs)?;
-        self.head.state().shipments.insert(self.job, shipment.into());
+        let shipment = Arc::new(Shipment::pack(needs)?);
+        self.head.state().shipments.insert(self.job, shipment.clone());
         self.wait_for_nodes()?;
-        self.ask_all::<Home>(|| Question::Enter(self.job)).map(drop)
+        self.ask_all::<()>(Question::Prepare(self.job, shipment)).map(drop)
     }
 
     /// What the cache of each node holds, by the node's name.
     pub fn residencies(&self, options: &RemoteOptions) -> Result<HashMap<String, Residency>> {
-        self.ask_all(|| Question::Residency(options.clone()))
+        self.ask_all(Question::Residency(options.clone()))
     }
 
     /// A node that is lost meanwhile is left out.
-    fn ask_all<T: DeserializeOwned>(
-        &self,
-        question: impl Fn() -> Question,
-    ) -> Result<HashMap<String, T>> {
-        let ask = |it: &Member| (it.name.clone(), self.head.exchange.put(it.number, question()));
-        let asked: Vec<_> =
-            self.head.state().members.values().filter(|it| it.slots > 0).map(ask).collect();
+    fn ask_all<T: DeserializeOwned>(&self, question: Question) -> Result<HashMap<String, T>> {
+        let state = self.head.state();
+        let working = state.members.values().filter(|it| it.slots > 0);
+        let (names, peers): (Vec<_>, Vec<_>) =
+            working.map(|it| (it.name.clone(), it.number)).unzip();
+        drop(state);
         let mut answers = HashMap::new();
-        for (name, pending) in asked {
+        for (name, pending) in names.into_iter().zip(self.head.exchange.put(&peers, question)) {
             let answer = loop {
                 match pending.recv_timeout(PATIENCE) {
                     _ if self.status.is_cancelled() => return Err(Error::Cancelled),

@@ -7,10 +7,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use trimtab_io::{InputFile, Split};
 use trimtab_shuffle::stable_hash;
 
 use super::exchange::Asks;
 use super::files::{download, failed};
+use super::probe::one_for_each_server;
 use super::wire::{Refusal, refusal};
 use crate::program::words::{paths_in, variables_in};
 use crate::{Error, Result};
@@ -34,21 +36,41 @@ pub(crate) struct Needs {
     pub shipped: Vec<PathBuf>,
     /// Those of its child programs.
     pub commands: Vec<String>,
-    pub inputs: Vec<Witness>,
+    inputs: Vec<Witness>,
+    /// An input of each store.
+    probed: Vec<Split>,
     /// The staging folder, and the output that it is for.
     pub output: Option<(OsString, OsString)>,
 }
 
+impl Needs {
+    /// A node's working directory may differ, so the paths of shared files become absolute.
+    pub fn add_inputs(
+        &mut self,
+        inputs: &mut [Vec<InputFile>],
+        is_shared: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        let files = inputs.iter_mut().flatten().filter(|input| !input.is_region());
+        for input in files.filter(|input| is_shared(&input.path)) {
+            input.path = trimtab_io::resolve(&input.path)?;
+            let unreadable = trimtab_io::Error::on("read", input.name.as_ref());
+            self.inputs.push(Witness::of(&input.path).map_err(unreadable)?);
+        }
+        self.probed = one_for_each_server(inputs.iter().flatten());
+        Ok(())
+    }
+}
+
 /// Tells a shared file from another of the same path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Witness {
+struct Witness {
     path: OsString,
     size: u64,
     modified: i64,
 }
 
 impl Witness {
-    pub fn of(path: &Path) -> std::io::Result<Witness> {
+    fn of(path: &Path) -> std::io::Result<Witness> {
         let found = fs::File::open(path)?.metadata()?;
         Ok(Witness { path: path.into(), size: found.len(), modified: found.mtime() })
     }
@@ -71,6 +93,7 @@ pub(super) struct Shipment {
     /// The shipped folders that each of [`SEARCH_PATHS`] has.
     searched: [Vec<OsString>; SEARCH_PATHS.len()],
     inputs: Vec<Witness>,
+    pub probed: Vec<Split>,
     output: Option<(OsString, OsString)>,
 }
 
@@ -131,7 +154,7 @@ fn named_in(command: &str, directory: &Path) -> Vec<PathBuf> {
 }
 
 impl Shipment {
-    pub fn pack(Needs { shipped, commands, inputs, output }: Needs) -> Result<Shipment> {
+    pub fn pack(Needs { shipped, commands, inputs, probed, output }: Needs) -> Result<Shipment> {
         let directory = std::env::current_dir()
             .map_err(|cause| Error::System("find the working directory", cause))?;
         let named: Vec<_> = commands.iter().flat_map(|it| named_in(it, &directory)).collect();
@@ -180,6 +203,7 @@ impl Shipment {
             variables,
             searched,
             inputs,
+            probed,
             output,
         })
     }
@@ -208,12 +232,12 @@ impl Shipment {
     }
 
     /// Makes the job's files and variables ready, with any copies in a folder within `folder`.
-    pub fn install(self, folder: &Path, line: &impl Asks) -> std::result::Result<Home, Refusal> {
+    pub fn install(&self, folder: &Path, line: &impl Asks) -> std::result::Result<Home, Refusal> {
         let root = self.fetch(folder, line)?;
         let here = |path: &OsString| below(root.as_deref().unwrap_or("/".as_ref()), path.as_ref());
-        let (directory, mut variables) = (here(&self.directory), self.variables);
+        let (directory, mut variables) = (here(&self.directory), self.variables.clone());
         fs::create_dir_all(&directory).map_err(failed("create", &directory))?;
-        for (name, folders) in SEARCH_PATHS.into_iter().zip(self.searched) {
+        for (name, folders) in SEARCH_PATHS.into_iter().zip(&self.searched) {
             let own = std::env::var_os(name).unwrap_or_default();
             let own = std::env::split_paths(&own).filter(|it| !it.as_os_str().is_empty());
             let joined = std::env::join_paths(folders.iter().map(here).chain(own));

@@ -10,6 +10,7 @@ use trimtab_plan::scheduler::{Reading, Seat};
 use trimtab_plan::{AttemptId, JobId, KeyRange, NodeId};
 use trimtab_shuffle::RunFile;
 
+use super::shipment::Shipment;
 use crate::attempt::{Assignment, MapOutput};
 use crate::compute::Call;
 use crate::executor::Notice;
@@ -22,6 +23,8 @@ pub(super) type Peer = u32;
 pub(super) const COORDINATOR: Peer = 0;
 /// The Python process at the other end of the socket, which speaks JSON.
 pub(super) const BRIDGE: Peer = Peer::MAX;
+/// The frame starts with a number of peers and those peers, who all get its packet.
+pub(super) const SEVERAL: Peer = BRIDGE - 1;
 
 /// The most file data that one packet should carry.
 pub(super) const CHUNK: u64 = 4 << 20;
@@ -72,9 +75,13 @@ pub(super) enum Question {
     Excerpts(Vec<RunFile>, Vec<KeyRange>),
     /// Adds to a file below `folder`, or with no bytes makes a folder there.
     Write { folder: OsString, name: OsString, offset: u64, bytes: Option<BString> },
-    /// Of the coordinator: the job's [`super::shipment::Shipment`].
+    /// Of the coordinator: the job's [`Shipment`], for an agent that has joined late.
     Shipment(JobId),
-    /// Of an agent: checks and installs what the job needs, and gives its [`super::shipment::Home`].
+    /// Of the coordinator: the variables that workers get.
+    Environment,
+    /// Of an agent: checks and installs what the job needs.
+    Prepare(JobId, Arc<Shipment>),
+    /// Of a worker's own agent: the job's [`super::shipment::Home`].
     Enter(JobId),
     /// Of an agent: what its block cache holds.
     Residency(RemoteOptions),
@@ -92,16 +99,30 @@ pub(super) enum Order {
     },
     /// Retires the workers. New ones get these variables.
     Environment(Vec<(OsString, OsString)>),
-    /// The job of each `Start` from here on.
-    Job(Box<JobSpec>),
-    /// The map outputs of each `Start` from here on, which leaves its own empty.
-    Inputs(Vec<Arc<[MapOutput]>>),
-    Start(Seat, Box<Assignment>),
+    /// Something that many attempts have in common, until it is forgotten.
+    Keep(CommonId, Common),
+    Forget(CommonId),
+    /// The assignment's own map outputs are left empty.
+    Start {
+        seat: Seat,
+        job: CommonId,
+        inputs: Vec<CommonId>,
+        work: Box<Assignment>,
+    },
     Call(Seat, AttemptId, Call),
     Cut(Seat, AttemptId, u32),
     Recall(Seat),
     Cancel(Seat, AttemptId),
     Discard(AttemptId),
+}
+
+pub(super) type CommonId = usize;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Common {
+    Job(Box<JobSpec>),
+    /// Those of a whole stage.
+    Outputs(Arc<[MapOutput]>),
 }
 
 /// What an agent is told first, as JSON, by its actor.

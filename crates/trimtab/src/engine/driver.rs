@@ -1,15 +1,11 @@
 //! Takes one job from its input to its published output.
 
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::{Instant, SystemTime};
 
 use trimtab_io::{
-    InputFile, Output, Part, REPORT_FOLDER, Scratch, check_output, fill_file, list_inputs,
-    mark_mounted, resolve, spool,
+    InputFile, Output, Scratch, check_output, list_inputs, mark_mounted, resolve, spool,
 };
 use trimtab_shuffle::Budget;
 
@@ -19,7 +15,7 @@ use super::rerun::{Rerun, TASK_FILE};
 use super::stages::Prepared;
 use super::tasks::cut_files;
 use super::{Nodes, Submission};
-use crate::cluster::{Lease, Needs, Witness};
+use crate::cluster::{Lease, Needs};
 use crate::job::BuiltJob;
 use crate::plan::{Destination, Stage, StageInput};
 use crate::{CostModel, Error, Report, Result, Summary};
@@ -35,18 +31,7 @@ impl Driver {
     pub fn run(&self) -> Result<Summary> {
         let started = Instant::now();
         let (plan, options) = (&self.job.plan, &self.job.spec.options);
-        let list = |stage: &Stage| match (&stage.input, &stage.classic) {
-            (StageInput::Files { .. }, Some(job)) => job.list(),
-            (StageInput::Files { paths, .. }, None) => Ok(list_inputs(paths)?),
-            (StageInput::Shuffle(..), _) => Ok(Vec::new()),
-        };
-        let mut inputs = plan.stages.iter().map(list).collect::<Result<Vec<_>>>()?;
-        // A table's partitions have homes of their own.
-        for (files, _) in
-            inputs.iter_mut().zip(&plan.stages).filter(|(_, s)| s.partitions.is_none())
-        {
-            mark_mounted(files, &options.remote.mounts)?;
-        }
+        let mut inputs = plan.stages.iter().map(|it| self.list(it)).collect::<Result<Vec<_>>>()?;
         let output = match plan.destination.place() {
             Destination::Folder(path) if options.rerun.is_none() => {
                 Some(self.stage_output(path, &inputs)?)
@@ -69,63 +54,39 @@ impl Driver {
             return Ok(Summary { elapsed: started.elapsed(), warnings, ..Summary::default() });
         }
         plan.stages[0].classic.iter().for_each(|job| job.review(&mut summary));
-        let parts = match &plan.destination {
-            Destination::Arranged(_, arrange) => {
-                arrange(&staged, &summary.notes, &self.job, self.budget)?
-            }
-            _ => staged.into_iter().map(|file| Part::plain(file, options.compress)).collect(),
+        self.deliver(staged, (output, own_scratch), &mut summary)?;
+        self.describe_input(&inputs, &mut summary);
+        summary.elapsed = started.elapsed();
+        Ok(summary)
+    }
+
+    fn list(&self, stage: &Stage) -> Result<Vec<InputFile>> {
+        let mut files = match (&stage.input, &stage.classic) {
+            (StageInput::Files { .. }, Some(job)) => job.list()?,
+            (StageInput::Files { paths, .. }, None) => list_inputs(paths)?,
+            (StageInput::Shuffle(..), _) => Vec::new(),
         };
-        if self.submission.status.cancelled.load(Ordering::Relaxed) {
-            return Err(Error::Cancelled);
+        // A table's partitions have homes of their own.
+        if stage.partitions.is_none() {
+            mark_mounted(&mut files, &self.job.spec.options.remote.mounts)?;
         }
-        for (path, shares) in summary.set_aside.iter().filter(|_| options.sample.is_none()) {
-            let shares: Vec<_> = shares.iter().map(|name| staging.path().join(name)).collect();
-            fill_file(path, options.overwrite, |file| copy_files(&shares, file))?;
-        }
-        let files = parts.iter().map(|part| &part.staged);
-        match (plan.destination.place(), output) {
-            (Destination::Folder(path), Some(output)) => {
-                let folder = output.staging().path().join(REPORT_FOLDER);
-                if let Err(error) = summary.report.save(&folder) {
-                    let _ = std::fs::remove_dir_all(folder);
-                    summary.warnings.push(error.to_string());
-                }
-                self.submission
-                    .status
-                    .is_uploading
-                    .store(trimtab_io::is_url(path), Ordering::Relaxed);
-                output.publish(&parts, self.job.must_sync(), &self.submission.status.cancelled)?;
-                summary.output = Some(path.clone());
-            }
-            (Destination::Caller(record_type), _) => {
-                let bytes = &mut summary.collected.insert((*record_type, Vec::new())).1;
-                copy_files(files, bytes).map_err(|cause| Error::System("collect", cause))?;
-                if *record_type == std::any::TypeId::of::<crate::dataset::Piece>() {
-                    summary.persisted = Some(crate::Persisted::new(own_scratch, bytes)?);
-                }
-            }
-            _ => match copy_files(files, &mut io::stdout().lock()) {
-                // Whoever reads, such as `head`, has all that it wants.
-                Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {}
-                copied => {
-                    copied.map_err(|cause| Error::System("write to standard output", cause))?
-                }
-            },
-        }
-        if options.remote.cache.is_some() && summary.report.reads.is_empty() {
+        Ok(files)
+    }
+
+    fn describe_input(&self, inputs: &[Vec<InputFile>], summary: &mut Summary) {
+        let files = inputs.iter().flatten();
+        summary.input_files = files.clone().count();
+        summary.input_regions = files.clone().filter(|input| input.is_region()).count();
+        summary.input_bytes = files.filter_map(|input| input.size).sum();
+        let has_cache = self.job.spec.options.remote.cache.is_some();
+        if has_cache && summary.report.reads.is_empty() {
             let why =
                 "--cache had no effect, since no input is remote; --remote marks a slow mount";
             summary.warnings.push(why.into());
         }
-        summary.input_files = inputs.iter().flatten().count();
-        summary.input_regions = inputs.iter().flatten().filter(|input| input.is_region()).count();
-        if options.remote.cache.is_some() && summary.input_regions > 0 {
+        if has_cache && summary.input_regions > 0 {
             summary.warnings.push("--cache keeps nothing that is read from HBase".into());
         }
-        summary.input_bytes = inputs.iter().flatten().filter_map(|input| input.size).sum();
-        summary.parts = parts.len();
-        summary.elapsed = started.elapsed();
-        Ok(summary)
     }
 
     fn stage_output(&self, path: &Path, inputs: &[Vec<InputFile>]) -> Result<Output> {
@@ -137,17 +98,11 @@ impl Driver {
         Ok(Output::stage(path, overwrite, &self.scratch)?)
     }
 
-    /// What a cluster's nodes must have. Their working directory may differ, so the inputs' paths
-    /// become absolute.
+    /// What a cluster's nodes must have.
     fn needs(&self, lease: &Lease, inputs: &mut [Vec<InputFile>], staging: &Path) -> Result<Needs> {
         let mut needs = self.job.needs.clone();
         let is_shared = |path: &Path| !trimtab_io::is_url(path) && !lease.is_private(path);
-        let files = inputs.iter_mut().flatten().filter(|input| !input.is_region());
-        for input in files.filter(|input| is_shared(&input.path)) {
-            input.path = resolve(&input.path)?;
-            let unreadable = trimtab_io::Error::on("read", input.name.as_ref());
-            needs.inputs.push(Witness::of(&input.path).map_err(unreadable)?);
-        }
+        needs.add_inputs(inputs, is_shared)?;
         if let Destination::Folder(output) = self.job.plan.destination.place() {
             needs.output = is_shared(staging).then(|| (staging.into(), output.into()));
         }
@@ -165,13 +120,8 @@ impl Driver {
         let has_remote = inputs.iter().flatten().any(|file| file.remote.is_some());
         let lease = self.submission.lease.as_ref();
         let homes = if has_remote { Homes::of(&self.job, nodes, lease)? } else { None };
-        let is_sample = self.job.spec.options.sample.is_some();
         let splits = |(files, stage): (&Vec<InputFile>, &Stage)| {
-            // One task reads a sample, so that it can count the records.
-            if is_sample && stage.partitions.is_none() {
-                return Ok(vec![trimtab_io::plan_splits(files, 1).concat().into()]);
-            }
-            cut_files(stage, files, nodes.slots(), homes.as_ref(), &nodes.live)
+            cut_files(stage, files, nodes, homes.as_ref(), &self.job.spec.options)
         };
         let (done, result) = mpsc::channel();
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect::<Result<_>>()?;
@@ -236,12 +186,4 @@ impl Driver {
         }
         Ok(costs)
     }
-}
-
-fn copy_files<'a>(
-    files: impl IntoIterator<Item = &'a PathBuf>,
-    to: &mut impl Write,
-) -> io::Result<()> {
-    files.into_iter().try_for_each(|file| io::copy(&mut File::open(file)?, to).map(drop))?;
-    to.flush()
 }

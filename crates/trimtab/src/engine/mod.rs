@@ -6,6 +6,7 @@
 mod blocks;
 mod calls;
 mod coordinator;
+mod delivery;
 mod driver;
 mod failed;
 mod handle;
@@ -115,7 +116,7 @@ impl Engine {
         };
         let cluster = options.cluster().map(connect).transpose()?;
         let executor = match cluster.clone() {
-            Some(head) => Box::new(RayExecutor::new(head, options.pass_env.clone(), notify)),
+            Some(head) => Box::new(RayExecutor::new(head, notify)),
             None => executor::start(options, &jobs, budget, scratch.path(), notify),
         };
         let scheduler = cluster.as_ref().map(|_| Scheduler::across_a_network()).unwrap_or_default();

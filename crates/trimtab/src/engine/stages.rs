@@ -260,8 +260,9 @@ impl RunningJob {
             (node.tasks + 1, node.received_bytes + tally.bytes_received);
         let stage = &mut self.stages[id.stage.0];
         stage.forget_outputs();
+        let marks = postcard::to_stdvec(&histogram.one_of(stage.tasks.len())).expect("plain data");
         let task = &mut stage.tasks[id.index];
-        (task.digest, task.marks) = (digest, postcard::to_stdvec(&histogram).expect("plain data"));
+        (task.digest, task.marks) = (digest, marks);
         match &task.accepted {
             Some((lost, ..)) => stage.history.disown(*lost),
             None => {

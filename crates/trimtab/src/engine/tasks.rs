@@ -3,10 +3,11 @@
 use trimtab_io::{InputFile, plan_splits};
 use trimtab_plan::affinity::AffinityKey;
 use trimtab_plan::scheduler::{Target, TaskShape, Weight};
-use trimtab_plan::weighted::{Holder, Node};
+use trimtab_plan::weighted::Holder;
 use trimtab_plan::{CostModel, Cutting, Histogram, JOIN_GRAIN, Share};
 use trimtab_shuffle::Layout;
 
+use super::Nodes;
 use super::blocks::Blocks;
 use super::locality::{self, Homes, MapTask};
 use crate::plan::{Ranging, ShuffleInput, Stage, StageInput};
@@ -37,10 +38,15 @@ pub(super) struct Tasks {
 pub(super) fn cut_files(
     stage: &Stage,
     files: &[InputFile],
-    slots: usize,
+    nodes: &Nodes,
     homes: Option<&Homes>,
-    nodes: &[Node],
+    options: &JobOptions,
 ) -> Result<Vec<MapTask>> {
+    // One task reads a sample, so that it can count the records.
+    if options.sample.is_some() && stage.partitions.is_none() {
+        return Ok(vec![plan_splits(files, 1).concat().into()]);
+    }
+    let (slots, nodes) = (nodes.slots(), &nodes.live);
     // A cache and a table's partitions have homes of their own.
     let is_homeless = homes.is_none() && stage.partitions.is_none();
     let blocks = if is_homeless { Blocks::of(files, nodes)? } else { None };

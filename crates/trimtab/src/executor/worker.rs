@@ -13,7 +13,7 @@ use super::protocol::{Reply, Request, Start, WORKER_FLAG, receive, send};
 use super::slot::{Controls, Slot};
 use super::{End, Settings, TICK, digest, lock};
 use crate::attempt::{Assignment, Attempt, MapOutput, path_of};
-use crate::cluster::{AGENT_FLAG, Site, run_agent};
+use crate::cluster::{AGENT_FLAG, PROBE_FLAG, Site, run_agent, run_probe};
 use crate::compute::Call;
 use crate::job::{BuiltJob, JobSpec};
 use crate::{Error, Jobs};
@@ -25,10 +25,15 @@ use crate::{Error, Jobs};
 pub fn serve_if_worker(jobs: &Jobs) {
     if is_worker() {
         std::process::exit(i32::from(serve(jobs).is_err()));
-    } else if is_last_argument(AGENT_FLAG) {
-        let ran = run_agent().inspect_err(|error| eprintln!("{error}"));
-        std::process::exit(i32::from(ran.is_err()));
     }
+    let ran = if is_last_argument(AGENT_FLAG) {
+        run_agent()
+    } else if is_last_argument(PROBE_FLAG) {
+        run_probe()
+    } else {
+        return;
+    };
+    std::process::exit(i32::from(ran.inspect_err(|error| eprintln!("{error}")).is_err()));
 }
 
 fn is_last_argument(flag: &str) -> bool {
