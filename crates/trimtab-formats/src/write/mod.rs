@@ -163,7 +163,7 @@ impl Target {
             }
             let written = manifest.files.into_iter().enumerate();
             files.extend(written.map(|(index, (within, own))| {
-                (folder.join(index.to_string()), within, schemas[own].clone())
+                (Manifest::file(folder, index, resources.codec), within, schemas[own].clone())
             }));
         }
         let schema = schema.unwrap_or_else(|| Schema::empty().into());
@@ -234,7 +234,7 @@ impl Target {
         let file = File::open(path).map_err(trimtab_io::Error::on("read", path))?;
         let limits = Limits { block: 256 << 10, longest_row: 1 << 30 };
         let mut reader =
-            source.open_file(file.into(), "a part of the output", (0..0, 0), limits)?;
+            source.open_file(file.into(), &path.to_string_lossy(), (0..0, 0), limits)?;
         while let Some(batch) = reader.next_batch(u64::MAX, &mut |_| {})? {
             write(batch.rows)?;
         }

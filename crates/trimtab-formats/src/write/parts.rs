@@ -10,6 +10,7 @@ use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
 use arrow_select::concat::concat_batches;
 use arrow_select::interleave::interleave_record_batch;
 use serde::{Deserialize, Serialize};
+use trimtab_io::Codec;
 
 use super::file::FileWriter;
 use super::{Resources, Target};
@@ -36,6 +37,11 @@ pub(super) struct Manifest {
 impl Manifest {
     pub fn path(folder: &Path) -> PathBuf {
         folder.join("manifest")
+    }
+
+    /// The file may be read back, and only the name tells Hadoop's codecs apart from plain text.
+    pub fn file(folder: &Path, index: usize, codec: Option<Codec>) -> PathBuf {
+        folder.join(index.to_string()).with_extension(codec.map_or("", Codec::extension))
     }
 }
 
@@ -162,7 +168,7 @@ impl<'a> PartsWriter<'a> {
     }
 
     fn create_file(&mut self, folder: String, schema: &SchemaRef) -> Result<FileWriter> {
-        let path = self.folder.join(self.manifest.files.len().to_string());
+        let path = Manifest::file(&self.folder, self.manifest.files.len(), self.resources.codec);
         self.manifest.files.push((folder, self.manifest.schemas.len() - 1));
         FileWriter::create(
             &path,
