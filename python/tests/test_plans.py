@@ -1,5 +1,6 @@
 """Sampled plans, in trimtab and in PySpark."""
 
+import operator
 import pickle
 import random
 import sys
@@ -34,6 +35,18 @@ def test_a_job_follows_its_plan(users):
     copy = pickle.loads(pickle.dumps(whole))
     for number in range(whole.partitions):
         assert set(map(copy, Path(f"out/part-{number:05}").read_text().split())) <= {number}
+
+
+def test_a_merge_in_a_declared_order_takes_only_a_plan_that_chops_by_range():
+    numbers = random.Random(1).sample(range(20_000), 20_000)
+    Path("in").write_text("".join(f"{number}\n" for number in numbers))
+    groups = trimtab.read_lines("in").group_by(lambda _: "hot", int, order_by=int)
+    merged = groups.reduce(lambda _, values: list(values), merge=operator.add)
+    for chopping in ["range", "hash"]:
+        trimtab.Balancer(4, chopping=chopping, max_sample=1).plan(groups).save(chopping)
+    assert merged.collect(plan="range") == [("hot", sorted(numbers))]
+    with pytest.raises(trimtab.UsageError, match="declared order"):
+        merged.collect(plan="hash")
 
 
 def test_bad_settings_are_refused_at_once(users):

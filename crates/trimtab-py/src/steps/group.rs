@@ -158,6 +158,7 @@ impl Grouping {
                 (Known::Nothing, self.of_objects(records, &Known::Nothing, entrance, functions)?)
             }
         };
+        let grouped = if self.order_by.is_some() { grouped.with_emitted_order() } else { grouped };
         Ok(Groups {
             grouped: if self.sorted { grouped.sorted() } else { grouped },
             columns,

@@ -43,6 +43,7 @@ pub struct Grouped<K, V> {
     /// The mapper places each record itself, which a combiner's table could not keep.
     pub(super) has_hooks: bool,
     value_order: Option<Box<ValueOrder<V>>>,
+    has_emitted_order: bool,
     /// The layout of the shuffle that `upstream` reads, if that holds these very groups.
     shuffled: Option<Layout>,
     merges: bool,
@@ -76,6 +77,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
             partitions: None,
             has_hooks: false,
             value_order: None,
+            has_emitted_order: false,
             shuffled: None,
             merges: false,
             has_table_key: false,
@@ -130,6 +132,12 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
     pub fn order_by<O: Key>(self, order: impl Fn(&V) -> O + Send + Sync + 'static) -> Self {
         let encode = move |value: &V, out: &mut Vec<u8>| order(value).encode(out);
         Grouped { value_order: Some(Box::new(encode)), ..self }
+    }
+
+    /// Declares that [`Pairs::emit_as`] gives the values an order. As with [`Grouped::order_by`],
+    /// a merge then refuses a sampled plan that would not keep it.
+    pub fn with_emitted_order(self) -> Self {
+        Grouped { has_emitted_order: true, ..self }
     }
 
     /// Calls `reduce` once for each key. Its values stream, so they need not fit in memory.
@@ -298,6 +306,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
         may_chop: bool,
         absorb: Option<Box<Absorb<V>>>,
     ) -> (Upstream, ShuffleInput, Box<RunTask>) {
+        let is_ordered = self.value_order.is_some() || self.has_emitted_order;
         let Grouped { mut upstream, mapper, is_sorted, partitions, value_order, merges, .. } = self;
         let (layout, ranging) = match partitions {
             Some(partitions) => (Layout::Partitioned, Ranging::Partitions(partitions)),
@@ -307,7 +316,7 @@ impl<K: Key<Owned = K> + 'static, V: Value> Grouped<K, V> {
         let (is_sorted, show_key) = (is_sorted && partitions.is_none(), Arc::new(show_key::<K>));
         let mut input =
             upstream.plan(ShuffleInput::new(layout, ranging, may_chop, is_sorted, show_key));
-        input.merges_in_order = merges && value_order.is_some();
+        input.merges_in_order = merges && is_ordered;
         let (layout, plan) = (input.layout, input.plan.clone());
         let write = move |attempt: &Attempt| {
             let (value_order, absorb) = (value_order.as_deref(), absorb.as_deref());
