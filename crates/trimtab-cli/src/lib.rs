@@ -17,13 +17,13 @@ mod unit;
 mod usage;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use trimtab::console::{self, Flags};
-use trimtab::{Job, Jobs, Plan, Report, UserResult};
+use trimtab::{Error, Job, Jobs, Plan, Report, UserResult};
 
 const JOB: &str = "command";
 
@@ -79,12 +79,16 @@ pub fn main(arguments: Vec<OsString>, python: Option<&Path>) -> ExitCode {
             console::exit_code(plan.make(&jobs, arguments, &flags))
         }
         Cli { command: Command::Table(table), flags } => table.run(jobs, arguments, flags),
-        Cli { command: Command::Simulate(simulate), flags } => simulate.run(jobs, flags),
+        Cli { command: Command::Simulate(simulate), flags } => {
+            console::exit_code(simulate.show(&flags))
+        }
         Cli { command: Command::Unit(unit), flags } => console::exit_code(unit.run(flags.quiet)),
         Cli { command: Command::Submit(submit), flags } => {
             console::exit_code(submit.run(flags.engine.cluster.as_deref(), python).map(drop))
         }
-        Cli { command: Command::Completions(completions), .. } => completions.print(),
+        Cli { command: Command::Completions(completions), .. } => {
+            console::exit_code(completions.print())
+        }
         Cli { flags, .. } => console::run(jobs, JOB, arguments, flags),
     }
 }
@@ -95,8 +99,17 @@ pub fn jobs() -> Jobs {
 }
 
 fn show_report(output: &Path) -> trimtab::Result<()> {
-    // A reader such as `head` may leave early.
-    Report::open(output).map(|report| drop(write!(std::io::stdout(), "{report}")))
+    print(Report::open(output)?.to_string())
+}
+
+/// Writes a command's result.
+fn print(text: impl AsRef<[u8]>) -> trimtab::Result<()> {
+    let mut out = std::io::stdout();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        // A reader such as `head` may leave early.
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|cause| Error::System("write to standard output", cause)),
+    }
 }
 
 /// The job's arguments are the whole command line, from which any worker can rebuild it.

@@ -1,5 +1,4 @@
 use std::ffi::OsString;
-use std::io::Write;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -42,12 +41,10 @@ impl Plan {
         file.map_or(Ok(()), |path| SampledPlan::check_destination(path, flags.job.overwrite))?;
         let plan = balancer.plan(jobs, crate::JOB, arguments, &flags.engine)?;
         file.map_or(Ok(()), |path| plan.save(path, flags.job.overwrite))?;
-        // A reader such as `head` may leave early.
-        let _ = match (file, &self.output) {
-            (None, Some(_)) => write!(std::io::stdout(), "{}", plan.to_json()),
+        match (file, &self.output) {
+            (None, Some(_)) => crate::print(plan.to_json()),
             _ if flags.quiet => Ok(()),
-            _ => write!(std::io::stdout(), "{plan}"),
-        };
-        Ok(())
+            _ => crate::print(plan.to_string()),
+        }
     }
 }

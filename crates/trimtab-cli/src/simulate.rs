@@ -1,13 +1,11 @@
-use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::value_parser;
 use trimtab::compute::Node;
-use trimtab::console::{self, Flags};
+use trimtab::console::Flags;
 use trimtab::simulator::{Change, Described, Moment, NodeId, Rule, Simulation};
-use trimtab::{Error, Jobs, Report, Result};
+use trimtab::{Error, Report, Result};
 
 const MOST_SLOTS: u32 = 64_000;
 
@@ -101,11 +99,7 @@ fn within(range: RangeInclusive<f64>) -> impl Fn(&str) -> std::result::Result<f6
 }
 
 impl Simulate {
-    pub fn run(self, _: Jobs, flags: Flags) -> ExitCode {
-        console::exit_code(self.show(&flags))
-    }
-
-    fn show(&self, flags: &Flags) -> Result<()> {
+    pub fn show(&self, flags: &Flags) -> Result<()> {
         let report = self.output.as_deref().map(Report::open).transpose()?;
         if report.as_ref().is_some_and(|report| report.failure.is_some()) {
             return Err(Error::Usage(
@@ -117,13 +111,12 @@ impl Simulate {
         if self.nodes.iter().any(|nodes| nodes * slots > MOST_SLOTS) {
             return Err(Error::Usage(format!("--nodes times --slots can be at most {MOST_SLOTS}")));
         }
-        // A reader such as `head` may leave early.
-        let say = |line: String| drop(writeln!(std::io::stdout(), "{line}"));
-        say(format!("A simulation, not a measurement. Each node has {slots} slots."));
+        let say = |line: String| crate::print(line + "\n");
+        say(format!("A simulation, not a measurement. Each node has {slots} slots."))?;
         if let Some(Report { seconds, workers, .. }) = &report {
-            say(format!("The job took {seconds:.2} s on {workers} workers."));
+            say(format!("The job took {seconds:.2} s on {workers} workers."))?;
         }
-        say("\n Nodes  Rule        Seconds   Local    Busy   Attempts    Steals   Messages      Fetches".into());
+        say("\n Nodes  Rule        Seconds   Local    Busy   Attempts    Steals   Messages      Fetches".into())?;
         let rules = [("trimtab", Rule::Trimtab), ("greedy", Rule::Greedy)];
         for &nodes in &self.nodes {
             let mut simulation = self.simulation(report.as_ref(), nodes, slots as usize, flags);
@@ -134,7 +127,7 @@ impl Simulate {
                     say(format!(
                         "{nodes:6}  {name:8} fails with its node at {:.2} s",
                         forecast.seconds
-                    ));
+                    ))?;
                     continue;
                 }
                 let percent = |share: f64| format!("{:.1}%", 100.0 * share);
@@ -147,7 +140,7 @@ impl Simulate {
                     forecast.steals,
                     forecast.messages,
                     forecast.fetches,
-                ));
+                ))?;
             }
         }
         Ok(())

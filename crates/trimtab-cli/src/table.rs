@@ -1,5 +1,4 @@
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -94,9 +93,7 @@ impl Describe {
             true => crate::regions::describe(&self.table, &self.key)?,
             false => self.of_folder()?,
         };
-        // A reader such as `head` may leave early.
-        let _ = std::io::stdout().write_all(text.as_bytes());
-        Ok(())
+        crate::print(text)
     }
 
     fn of_folder(&self) -> Result<String> {

@@ -88,9 +88,7 @@ impl Unit {
                     name => store.list(name.as_deref())?,
                 };
                 if !releases.is_empty() {
-                    // A reader such as `head` may leave early.
-                    let _ = std::io::stdout().write_all(listing(&releases).as_bytes());
-                    return Ok(());
+                    return crate::print(listing(&releases));
                 }
                 format!("found no units in {place}")
             }

@@ -1,8 +1,6 @@
 //! The command line's shape, for parsing, help and shell completions.
 
 use std::ffi::OsString;
-use std::io::Write;
-use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
@@ -32,12 +30,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn print(self) -> ExitCode {
+    pub fn print(self) -> trimtab::Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut command(), "trimtab", &mut script);
-        // A reader such as `head` may leave early.
-        let _ = std::io::stdout().write_all(&script);
-        ExitCode::SUCCESS
+        crate::print(script)
     }
 }
 

@@ -65,6 +65,23 @@ fn wrong_arguments_exit_with_2_and_say_what_is_wrong() {
 }
 
 #[test]
+fn a_result_that_cannot_be_printed_is_a_failure() {
+    let sandbox = Sandbox::with_input("a\n");
+    sandbox.succeeds("trimtab table create in -o out --key 1 --partitions 1");
+    sandbox.succeeds("trimtab unit deploy words:1 in --store units");
+    for command in [
+        "plan in --reducers 2 -o -",
+        "report out",
+        "table describe out",
+        "simulate out",
+        "unit list --store units",
+        "completions bash",
+    ] {
+        sandbox.fails(&format!("trimtab {command} > /dev/full"), &["standard output", "No space"]);
+    }
+}
+
+#[test]
 fn a_job_closes_with_a_summary_and_draws_no_bar_in_a_log() {
     let finished = Sandbox::with_input("a\nb\na\n").succeeds("trimtab count in -o out");
     assert_says(&finished.stderr, &["read 3 lines (1 file, 6 B)", "wrote 2 records to out"]);
