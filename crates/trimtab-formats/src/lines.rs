@@ -69,7 +69,7 @@ pub fn escape(text: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Appends what a field stands for. A backslash that begins no escape stands for itself.
-pub fn unescape(mut field: &[u8], out: &mut Vec<u8>) {
+fn unescape(mut field: &[u8], out: &mut Vec<u8>) {
     while let Some(at) = memchr::memchr(b'\\', field) {
         out.extend_from_slice(&field[..at]);
         let (byte, length) = match field.get(at + 1) {

@@ -5,17 +5,23 @@
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use trimtab_io::cache::{BlockCache, CacheSettings, MountedFile};
+use trimtab_io::cache::{BlockCache, CacheSettings, CachedFile, MountedFile};
 
 const BYTES: u64 = 256 << 20;
 
-fn report(name: &str, mut reader: impl Read) -> io::Result<()> {
+fn seconds(read_at: impl Fn(u64, &mut [u8]) -> io::Result<usize>) -> io::Result<f64> {
     let (start, mut buffer) = (Instant::now(), vec![0; 256 << 10]);
-    while reader.read(std::hint::black_box(&mut buffer))? > 0 {}
-    println!("| {name} | {:.1} |", BYTES as f64 / start.elapsed().as_secs_f64() / 1e9);
-    Ok(())
+    for offset in (0..BYTES).step_by(buffer.len()) {
+        read_at(offset, std::hint::black_box(&mut buffer))?;
+    }
+    Ok(start.elapsed().as_secs_f64())
+}
+
+fn report(name: &str, seconds: f64) {
+    println!("| {name} | {:.1} |", BYTES as f64 / seconds / 1e9);
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -24,13 +30,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     io::copy(&mut io::repeat(7).take(BYTES), &mut File::create(&path)?)?;
     let source = MountedFile::new(&path)?.settled_after(Duration::ZERO);
     println!("| Read | GB/s |\n|---|---|");
-    report("Without the cache", File::open(&path)?)?;
+    let plain = File::open(&path)?;
+    report("Without the cache", seconds(|offset, buffer| plain.read_at(buffer, offset))?);
+    let pass = |file: &CachedFile| seconds(|offset, buffer| file.read_at(offset, buffer));
     let on_disk = CacheSettings { folder: Some(folder.path().into()), ..Default::default() };
     for name in ["Miss, saved to disk", "Hit on disk"] {
-        report(name, BlockCache::new(&on_disk)?.open(source.clone())?.reader())?;
+        report(name, pass(&BlockCache::new(&on_disk)?.open(source.clone())?)?);
     }
     let in_memory = CacheSettings { memory_bytes: 2 * BYTES, ..Default::default() };
     let file = BlockCache::new(&in_memory)?.open(source)?;
-    io::copy(&mut file.reader(), &mut io::sink())?;
-    Ok(report("Hit in memory", file.reader())?)
+    pass(&file)?;
+    report("Hit in memory", pass(&file)?);
+    Ok(())
 }

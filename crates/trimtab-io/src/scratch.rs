@@ -66,14 +66,11 @@ impl Scratch {
     }
 
     /// Leaves a note in another scratch folder, so that whoever clears that one clears this one too.
-    pub fn note_in(&self, other: &Path) -> Result<()> {
+    pub(crate) fn note_in(&self, other: &Path) -> Result<()> {
         if self.path.starts_with(other) {
             return Ok(());
         }
         let link = other.join(self.path.file_name().unwrap_or_default());
-        if link == self.path {
-            return Ok(());
-        }
         std::os::unix::fs::symlink(&self.path, &link).map_err(Error::on("write", &link))
     }
 }

@@ -1,7 +1,7 @@
 //! The block cache, over real files.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -125,41 +125,23 @@ fn each_run_of_missing_blocks_is_one_fetch_and_residency_lists_the_rest() {
 }
 
 #[test]
-fn any_seek_and_read_agrees_with_the_file_within_any_bounds() {
+fn any_read_agrees_with_the_file_within_any_bounds() {
     let (folder, bytes) = folder_with(70 * BLOCK + 123);
     for (memory, disk) in [(0, 0), (3, 0), (0, 3), (5, 40), (200, 200)] {
         let (cache, file) = open(&folder, memory, disk);
-        let mut reader = file.reader();
         for pair in noise(16 * 200, 1).as_chunks::<16>().0 {
             let random = u128::from_le_bytes(*pair);
             let (start, length) =
                 (random as usize % (72 * BLOCK), (random >> 64) as usize % (5 * BLOCK));
             let expected = &bytes[start.min(bytes.len())..(start + length).min(bytes.len())];
             assert!(read(&file, start, length).unwrap() == expected);
-            reader.seek(SeekFrom::End(start as i64 - bytes.len() as i64)).unwrap();
-            let mut found = Vec::new();
-            reader.by_ref().take(length as u64).read_to_end(&mut found).unwrap();
-            assert!(found == expected);
             assert!(cache.counts().memory_bytes <= (memory * BLOCK) as u64);
         }
-        assert!(reader.seek(SeekFrom::Current(i64::MIN)).is_err());
         // A cache of another size has replaced the last one.
         assert!(
             disk == 0 || cache_file(&folder).metadata().unwrap().len() <= (disk * BLOCK) as u64
         );
     }
-}
-
-#[test]
-fn a_reader_in_order_fetches_seldom_and_stays_in_its_group() {
-    let (folder, _) = folder_with(100 * BLOCK);
-    let (cache, file) = open(&folder, 200, 0);
-    let mut reader = file.reader();
-    for _ in 0..30 {
-        let length = reader.fill_buf().unwrap().len();
-        reader.consume(length);
-    }
-    assert_eq!((cache.counts().fetches, cache.counts().misses), (4, 32));
 }
 
 #[test]
@@ -322,7 +304,7 @@ fn the_cache_is_private_and_refuses_a_folder_that_is_not() {
 fn an_empty_file_is_read_and_a_missing_one_or_a_folder_is_named() {
     let (folder, _) = folder_with(0);
     let (cache, file) = open(&folder, 1, 10);
-    assert!(read_all(&file).is_empty() && file.reader().fill_buf().unwrap().is_empty());
+    assert!(read_all(&file).is_empty());
     for (name, cause) in [("missing", "No such file"), ("cache", "not a regular file")] {
         let file = MountedFile::new(&folder.path().join(name)).unwrap();
         let error = cache.open(file).err().unwrap().to_string();

@@ -4,14 +4,13 @@
 //! [`Rendezvous`] gives each key its nodes. The answers depend only on the key and on the nodes'
 //! names, so every process and every version agrees on them without asking anyone.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::weighted::{Cluster, Holder, Node, PlacementError, Split};
+use crate::weighted::{Cluster, Node, PlacementError};
 use crate::{NodeId, stable_hash};
 
 /// A block is fetched and checked whole, so it must fit in memory many times over.
@@ -164,13 +163,6 @@ pub struct GroupSplit {
     pub nodes: Vec<NodeId>,
 }
 
-impl From<&GroupSplit> for Split {
-    fn from(split: &GroupSplit) -> Split {
-        let holders = split.nodes.iter().map(|&node| Holder::node(node));
-        Split::new(split.bytes.end - split.bytes.start, holders)
-    }
-}
-
 /// Highest-random-weight placement: each key ranks all nodes by a hash of the key and their names.
 ///
 /// A node that joins N others takes about 1/(N+1) of the keys, and no key moves between the others.
@@ -226,12 +218,5 @@ impl Rendezvous {
             rest.retain(|(_, member)| member.host != best.host);
         }
         nodes
-    }
-
-    /// Every node, in the order in which they become the key's primary as those before them leave.
-    pub fn succession(&self, key: AffinityKey) -> Vec<NodeId> {
-        let mut members = self.members.clone();
-        members.sort_by_cached_key(|member| Reverse(member.score(key)));
-        members.iter().map(|member| member.id).collect()
     }
 }

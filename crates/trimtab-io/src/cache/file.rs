@@ -1,6 +1,6 @@
 //! Reading one version of one file through the cache.
 
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -56,11 +56,6 @@ impl CachedFile {
     /// Its name in [`BlockCache::residency`].
     pub fn content(&self) -> ContentId {
         self.content
-    }
-
-    /// A view that implements `Read`, `BufRead` and `Seek`, from the start of the file.
-    pub fn reader(&self) -> CachedReader {
-        CachedReader { file: self.clone(), position: 0, first: 0, blocks: Vec::new(), ahead: 1 }
     }
 
     /// Fills `buffer` from `offset` on, as far as the file goes, and says how far that is.
@@ -184,81 +179,5 @@ impl CachedFile {
             counts.fetched_bytes += bytes.len() as u64;
         }
         Ok(bytes.chunks(self.block_bytes() as usize).map(Block::from).collect())
-    }
-}
-
-/// A position in a [`CachedFile`].
-///
-/// While it is read in order it reads further and further ahead, up to 4 MiB, but never into the
-/// next group: that has another home.
-pub struct CachedReader {
-    file: CachedFile,
-    position: u64,
-    /// The blocks at hand, from the block `first` on.
-    blocks: Vec<Block>,
-    first: u64,
-    /// How many blocks the last request asked for.
-    ahead: u64,
-}
-
-impl CachedReader {
-    /// The bytes at hand from the position on. The caller is going to read `wanted` bytes.
-    fn fill(&mut self, wanted: u64) -> io::Result<&[u8]> {
-        let (size, groups) = (self.file.version.size, self.file.cache.0.groups);
-        if self.position >= size {
-            return Ok(&[]);
-        }
-        let index = self.position / groups.block_bytes();
-        let at_hand = self.first..self.first + self.blocks.len() as u64;
-        if !at_hand.contains(&index) {
-            let is_in_order = index == at_hand.end && !at_hand.is_empty();
-            self.ahead = if is_in_order { (self.ahead * 4).min(MAX_FETCH_BYTES) } else { 1 };
-            let group_end = (index + 1).next_multiple_of(groups.group_blocks());
-            let needed = self.position.saturating_add(wanted).div_ceil(groups.block_bytes());
-            let end = (index + self.ahead).min(group_end).max(needed);
-            self.blocks.clear();
-            self.blocks = self.file.blocks(index..end.min(size.div_ceil(groups.block_bytes())))?;
-            self.first = index;
-        }
-        let block = &self.blocks[(index - self.first) as usize];
-        Ok(&block[(self.position % groups.block_bytes()) as usize..])
-    }
-}
-
-impl Read for CachedReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if buffer.is_empty() {
-            return Ok(0);
-        }
-        let length = self.fill(buffer.len() as u64)?.read(buffer)?;
-        self.consume(length);
-        Ok(length)
-    }
-}
-
-impl BufRead for CachedReader {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.fill(1)
-    }
-
-    fn consume(&mut self, length: usize) {
-        self.position += length as u64;
-    }
-}
-
-impl Seek for CachedReader {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(step) => self.file.version.size.checked_add_signed(step),
-            SeekFrom::Current(step) => self.position.checked_add_signed(step),
-        };
-        self.position = position.ok_or_else(|| {
-            io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "cannot seek to a negative or overflowing position",
-            )
-        })?;
-        Ok(self.position)
     }
 }

@@ -5,7 +5,6 @@
 //! goes wrong with it costs another read of the source.
 //!
 //! ```
-//! use std::io::Read;
 //! use trimtab_io::cache::{BlockCache, CacheSettings, MountedFile};
 //!
 //! let folder = tempfile::tempdir()?;
@@ -13,9 +12,9 @@
 //! std::fs::write(&path, "far away")?;
 //! let settings = CacheSettings { folder: Some(folder.path().into()), ..Default::default() };
 //! let cache = BlockCache::new(&settings)?;
-//! let mut text = String::new();
-//! cache.open(MountedFile::new(&path)?)?.reader().read_to_string(&mut text)?;
-//! assert_eq!(text, "far away");
+//! let mut word = [0; 4];
+//! cache.open(MountedFile::new(&path)?)?.read_at(4, &mut word)?;
+//! assert_eq!(&word, b"away");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -34,7 +33,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_plan::affinity::BlockGroups;
 
 use disk::Disk;
-pub use file::{CachedFile, CachedReader};
+pub use file::CachedFile;
 use memory::Memory;
 pub(crate) use remote::fill_from_pieces;
 pub use remote::{ContentId, FileChanged, MountedFile, RemoteFile, Version};
@@ -42,7 +41,7 @@ pub use remote::{ContentId, FileChanged, MountedFile, RemoteFile, Version};
 /// How large a cache is, and where.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CacheSettings {
-    /// A block is the unit of fetching and eviction. Reading ahead stops at the end of a group.
+    /// A block is the unit of fetching and eviction.
     pub groups: BlockGroups,
     /// The bound on this process's memory tier. 64 MiB by default.
     pub memory_bytes: u64,
@@ -130,7 +129,11 @@ impl BlockCache {
     }
 
     /// Opens a version that is known already, so that all tasks of a job read the same one.
-    pub fn open_version(&self, file: impl RemoteFile + 'static, version: Version) -> CachedFile {
+    pub(crate) fn open_version(
+        &self,
+        file: impl RemoteFile + 'static,
+        version: Version,
+    ) -> CachedFile {
         CachedFile::new(self.clone(), Arc::new(file), version)
     }
 

@@ -133,7 +133,7 @@ impl Scan {
     }
 
     /// Narrows its range to the keys that are in this one too. An empty `stop` is no bound.
-    pub fn clip(&mut self, start: &[u8], stop: &[u8]) {
+    pub(super) fn clip(&mut self, start: &[u8], stop: &[u8]) {
         if *start > *self.start {
             self.start = start.into();
         }

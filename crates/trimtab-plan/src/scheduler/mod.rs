@@ -133,7 +133,7 @@ impl Scheduler {
     }
 
     /// Whether [`Event::Progress`] could start or cut anything now.
-    pub fn has_idle_slots(&self) -> bool {
+    pub(crate) fn has_idle_slots(&self) -> bool {
         self.nodes.idle_slots() > 0
     }
 

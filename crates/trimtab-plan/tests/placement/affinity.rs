@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 
 use fastrand::Rng;
 use trimtab_plan::NodeId;
-use trimtab_plan::affinity::{AffinityKey, BlockGroups, FileAffinity, Rendezvous};
-use trimtab_plan::weighted::{Host, Node, Planner, Split, Weights};
+use trimtab_plan::affinity::{AffinityKey, BlockGroups, FileAffinity, GroupSplit, Rendezvous};
+use trimtab_plan::weighted::{Holder, Host, Node, Planner, Split, Weights};
 
 use crate::instances::nodes;
 use crate::{case, list};
@@ -57,7 +57,7 @@ fn placement_never_changes() {
     let homes = homes(5);
     let file = FileAffinity::of_file("s3://bucket/file");
     assert_eq!(file.key(0), AffinityKey(0x4704_d63a_4027_bce9));
-    assert_eq!(homes.succession(file.key(3)), [3, 2, 4, 0, 1].map(NodeId));
+    assert_eq!(homes.nodes(file.key(3), 4), [3, 2, 4, 0, 1].map(NodeId));
     assert_eq!(homes.nodes(AffinityKey::named("user"), 1), [0, 2].map(NodeId));
     let primaries = (0..12).map(|partition| homes.primary(AffinityKey::of_partition(partition)).0);
     assert!(primaries.eq([2, 3, 2, 1, 1, 4, 2, 2, 1, 4, 4, 2]));
@@ -143,7 +143,10 @@ fn the_planner_keeps_most_groups_at_home() {
         1,
         Some(groups.group_bytes()),
     );
-    let splits: Vec<Split> = splits.iter().map(Split::from).collect();
+    let split = |GroupSplit { bytes, nodes }| {
+        Split::new(bytes.end - bytes.start, nodes.into_iter().map(Holder::node))
+    };
+    let splits: Vec<Split> = splits.into_iter().map(split).collect();
     let plan = Planner::new(&nodes(16), Weights::default()).unwrap().mappers(&splits);
     assert_eq!((plan.heaviest, plan.local_bytes), (6_400.0, 1 << 36));
 }

@@ -103,8 +103,7 @@ impl Pick {
         let fields = batch.schema_ref().fields();
         let columns =
             self.indices.iter().map(|&index| Column::new(batch.column(index), &fields[index]));
-        let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let mut columns = columns;
+        let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
         let first_named = match self.shape {
             Shape::Dict => 0,
             Shape::Object => 1,

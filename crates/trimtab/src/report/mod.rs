@@ -40,10 +40,8 @@ pub struct Report {
     /// Those that were started.
     pub stages: Vec<StageReport>,
     /// Those that completed a task or were lost, by name.
-    #[serde(default)]
     pub nodes: Vec<NodeReport>,
     /// What each node read of remote input, by name.
-    #[serde(default)]
     pub reads: Vec<Reads>,
     /// What to change.
     pub advice: Vec<String>,
@@ -60,13 +58,10 @@ pub struct StageReport {
     /// Whether its tasks could be stolen from.
     pub may_steal: bool,
     /// Whether the job chose the number of its tasks.
-    #[serde(default)]
     pub is_fixed: bool,
     /// The size of the shuffle that it read.
-    #[serde(default)]
     pub shuffled_bytes: u64,
     /// If its largest input cannot be cut, that file's part of the work.
-    #[serde(default)]
     pub largest_whole_file_seconds: Option<f64>,
     /// From its first attempt's start to its last one's end.
     pub seconds: f64,

@@ -21,7 +21,7 @@ pub struct NodeReport {
 
 impl super::Report {
     /// Its nodes in one line, if it had several.
-    pub fn describe_nodes(&self) -> Option<String> {
+    pub(crate) fn describe_nodes(&self) -> Option<String> {
         let moved = DecimalBytes(self.nodes.iter().map(|node| node.received_bytes).sum());
         let mut text = format!("{} nodes, {moved} moved between them", self.nodes.len());
         match self.nodes.iter().filter(|node| node.losses > 0).count() {
