@@ -28,7 +28,7 @@ pub use error::{Error, Result};
 pub use options::{Column, Format, Quoting, ReadOptions, WriteOptions};
 pub use parquet_file::{ParquetBatches, ParquetReader, ParquetWriter};
 pub use read::{Batch, Limits, Malformed, Reader, Source};
-pub use render::{to_json, to_text};
+pub use render::{strict_cast, to_json, to_text};
 pub use types::{ColumnType, is_json, schema_from_bytes, schema_to_bytes};
 pub use write::{PartsWriter, Resources, SingleWriter, Target};
 pub use {arrow_array, arrow_buffer, arrow_cast, arrow_schema, arrow_select, parquet};

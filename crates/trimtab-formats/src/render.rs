@@ -14,7 +14,7 @@ use crate::types::UTC;
 use crate::{Error, Result, is_json};
 
 /// A cast that fails where it would otherwise give a null.
-pub(crate) fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 

@@ -4,9 +4,11 @@
 //! pages back and asking for new ones, which costs more.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use memmap2::{Advice, MmapMut};
+
+use crate::parallel::lock;
 
 /// The buffers of one open object that are not in use. There are never more than it once used
 /// together.
@@ -24,7 +26,7 @@ pub(crate) struct Buffer {
 impl Spares {
     /// It holds `length` bytes of no meaning.
     pub fn take(&self, length: usize) -> io::Result<Buffer> {
-        let spare = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = lock(&self.0).pop();
         let memory = match spare.filter(|spare| (length..=2 * length).contains(&spare.len())) {
             Some(spare) => spare,
             // Huge pages are only a hint.
@@ -48,6 +50,6 @@ impl AsMut<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.spares.0.lock().unwrap_or_else(PoisonError::into_inner).extend(self.memory.take());
+        lock(&self.spares.0).extend(self.memory.take());
     }
 }

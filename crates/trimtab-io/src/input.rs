@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use crate::parallel::lock;
 use crate::prefetch::Prefetcher;
 
 /// An open input file, on this machine or far away. Clones share one position, as those of a
@@ -17,10 +18,6 @@ pub struct Input(Kind);
 enum Kind {
     Local(Arc<File>),
     Remote(Arc<Mutex<Prefetcher>>),
-}
-
-fn lock(reader: &Mutex<Prefetcher>) -> MutexGuard<'_, Prefetcher> {
-    reader.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl From<File> for Input {

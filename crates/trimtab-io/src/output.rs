@@ -124,6 +124,13 @@ impl Part {
             name: None,
         }
     }
+
+    /// One at the top of the output, whose name ends in `format` and then the codec's extension.
+    pub fn of_format(staged: PathBuf, format: &str, codec: Option<Codec>) -> Part {
+        let extension =
+            codec.map_or(format.into(), |codec| format!("{format}.{}", codec.extension()));
+        Part { extension, ..Part::plain(staged, None) }
+    }
 }
 
 /// Writes a small file whole or not at all.

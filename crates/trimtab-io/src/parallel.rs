@@ -1,7 +1,7 @@
-//! Several requests at once.
+//! Several requests at once, and the state that they share.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 const REQUESTS_AT_ONCE: usize = 8;
 
@@ -37,4 +37,9 @@ pub(crate) fn in_parallel<E: Send>(
             result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })
     })
+}
+
+/// No user's code runs under these locks, so a poisoned one still holds good data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

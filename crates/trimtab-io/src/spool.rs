@@ -6,12 +6,13 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 
+use crate::parallel::lock;
 use crate::{Codec, Error, Input, InputFile, Result, count_lines};
 
 const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -29,7 +30,7 @@ struct Pipe {
 
 impl Pipe {
     fn take(path: &Path) -> io::Result<Pipe> {
-        let peeked = PEEKED.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
+        let peeked = lock(&PEEKED).remove(path);
         peeked.map_or_else(|| Ok(Pipe { rest: Some(open(path)?), start: None }), Ok)
     }
 
@@ -65,7 +66,7 @@ pub fn peek(input: &InputFile, bytes: u64) -> Result<Input> {
         }
         start.rewind()?;
         pipe.start = Some(start.try_clone()?);
-        PEEKED.lock().unwrap_or_else(PoisonError::into_inner).insert(input.path.clone(), pipe);
+        lock(&PEEKED).insert(input.path.clone(), pipe);
         io::Result::Ok(start.into())
     };
     copy().map_err(|error| match error.kind() {

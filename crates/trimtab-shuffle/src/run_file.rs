@@ -20,12 +20,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trimtab_io::{leave_behind, write_behind};
-use trimtab_plan::{KeyRange, Position};
+use trimtab_plan::KeyRange;
 use twox_hash::XxHash3_64;
 
 use crate::bytes::{array, put};
 use crate::record::{Header, PADDING};
-use crate::{Error, Record, Result, Run, Workspace};
+use crate::{Error, Record, Result, Run, Slice, Workspace};
 
 const INDEX_ENTRY: u64 = 24;
 /// A small run has about this many blocks, of at least this size. Every task reads a whole block at
@@ -95,15 +95,9 @@ impl RunFile {
     }
 
     /// Where the blocks of all keys that `range` touches are in the file, and their index entries.
-    /// It makes the searches that a [`crate::Slice`] of that range starts with.
+    /// It makes the searches that a [`Slice`] of that range starts with.
     pub fn bytes_of(&self, range: &KeyRange) -> Result<[Range<u64>; 2]> {
-        let run = Run::File(self.clone());
-        let ranks = |at: &Position| {
-            let start = run.rank(&at.key)?;
-            Ok(start..if at.rank == 0 { start } else { run.rank(&Position::after(&at.key).key)? })
-        };
-        let start = ranks(&range.start)?.start;
-        let end = range.end.as_ref().map_or(Ok(self.records), |end| ranks(end).map(|it| it.end))?;
+        let Range { start, end } = Slice::new(vec![Run::File(self.clone())], range)?.touched(0);
         if start >= end {
             return Ok([0..0, 0..0]);
         }

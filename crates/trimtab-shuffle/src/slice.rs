@@ -49,6 +49,11 @@ impl Slice {
         Ok(Slice { runs, starts, ends, first_key_ends, inside: start..end })
     }
 
+    /// In one of its runs, the records of all keys that its range touches.
+    pub(crate) fn touched(&self, run: usize) -> Range<u64> {
+        self.starts[run]..self.ends[run]
+    }
+
     /// How many records it holds.
     pub fn records(&self) -> u64 {
         self.inside.end - self.inside.start

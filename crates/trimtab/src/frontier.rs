@@ -9,7 +9,7 @@
 //! `end` to any place that is not claimed, so a cut never waits for that code.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ use trimtab_plan::scheduler::Reading;
 use trimtab_shuffle::Workspace;
 
 use crate::Result;
+use crate::executor::lock;
 
 /// Where a task's range is cut.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,7 +68,7 @@ impl Default for Frontier {
 
 impl Frontier {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Starts the attempt on a range of `units`.

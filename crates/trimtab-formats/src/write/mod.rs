@@ -168,18 +168,10 @@ impl Target {
         }
         let schema = schema.unwrap_or_else(|| Schema::empty().into());
         let codec = resources.codec.filter(|_| self.format != Format::Parquet);
-        let extension = [self.format.name()]
-            .into_iter()
-            .chain(codec.map(Codec::extension))
-            .collect::<Vec<_>>()
-            .join(".");
         let part = |staged, folder: &str| Part {
-            name: None,
-            staged,
             folder: folder.into(),
-            extension: extension.clone(),
+            ..Part::of_format(staged, self.format.name(), codec)
         };
-
         let mut parts = Vec::new();
         if self.is_stream || (files.is_empty() && self.options.partition_by.is_empty()) {
             // A header or a schema alone, or else all of a stream of Parquet, which has one footer.

@@ -27,7 +27,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use trimtab_plan::affinity::BlockGroups;
@@ -35,6 +35,8 @@ use trimtab_plan::affinity::BlockGroups;
 use disk::Disk;
 pub use file::CachedFile;
 use memory::Memory;
+
+use crate::parallel::lock;
 pub(crate) use remote::fill_from_pieces;
 pub use remote::{ContentId, FileChanged, MountedFile, RemoteFile, Version};
 
@@ -162,6 +164,6 @@ impl BlockCache {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.state)
     }
 }

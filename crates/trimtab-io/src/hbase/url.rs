@@ -1,14 +1,18 @@
 //! A scan as a URL.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::{Column, Layout, Scan};
 use crate::Error;
 
 const SCHEME: &str = "hbase://";
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':').remove(b'*');
 const OPTIONS: &str = "start, stop, prefix, families, columns, min-time, max-time, versions, \
                        layout, binary, transport, protocol, timeout, retries and order";
 const LAYOUTS: [(&str, Layout); 3] =
@@ -30,15 +34,7 @@ pub(crate) fn refuse(path: &Path, what: &'static str) -> crate::Result<()> {
 
 /// Any bytes, as they are written in a URL.
 pub fn encode(bytes: &[u8]) -> String {
-    let mut text = String::new();
-    for &byte in bytes {
-        if byte.is_ascii_alphanumeric() || b"-._~:*".contains(&byte) {
-            text.push(byte.into());
-        } else {
-            let _ = write!(text, "%{byte:02X}");
-        }
-    }
-    text
+    percent_encode(bytes, ESCAPED).to_string()
 }
 
 /// Undoes [`encode`]. It also takes `\xFF`, which is how HBase's shell shows a byte.

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -13,6 +13,7 @@ use super::datanode::{BlockName, BlockStream, read_block};
 use super::request::{accepted, is_suspect, note, send};
 use crate::buffers::Spares;
 use crate::cache::{FileChanged, RemoteFile, Version, fill_from_pieces};
+use crate::parallel::lock;
 use crate::{Input, Result};
 
 /// How far past a read the blocks are located with it.
@@ -132,7 +133,7 @@ struct OpenFile {
 impl OpenFile {
     /// The block in which `bytes` start.
     fn block(&self, bytes: &Range<u64>, is_stale: bool) -> io::Result<Option<Arc<Located>>> {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.known);
         let find = |known: &[Arc<Located>]| {
             known.iter().find(|block| block.bytes().contains(&bytes.start)).cloned()
         };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use super::Place;
 use super::cluster::{Cluster, invalid};
 use super::config::variable;
+use crate::parallel::lock;
 use crate::store::web;
 use crate::url::{Reply, Request};
 
@@ -32,12 +33,12 @@ const SUSPICION: Duration = Duration::from_secs(300);
 static SUSPECTS: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn is_suspect(server: &str) -> bool {
-    let suspects = SUSPECTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let suspects = lock(&SUSPECTS);
     suspects.get(server).is_some_and(|failed| failed.elapsed() < SUSPICION)
 }
 
 pub(super) fn note(server: &str, has_failed: bool) {
-    let mut suspects = SUSPECTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut suspects = lock(&SUSPECTS);
     match has_failed {
         true => suspects.insert(server.into(), Instant::now()),
         false => suspects.remove(server),

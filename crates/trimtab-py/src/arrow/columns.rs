@@ -4,9 +4,9 @@ use trimtab::BStr;
 use trimtab::rows::arrow_array::cast::AsArray;
 use trimtab::rows::arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, StringArray, types};
 use trimtab::rows::arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
-use trimtab::rows::arrow_cast::{CastOptions, cast_with_options};
 use trimtab::rows::arrow_schema::{DataType, Field, TimeUnit};
 use trimtab::rows::formats::is_json;
+use trimtab::rows::formats::strict_cast;
 
 use crate::python::Failure;
 use crate::values::{Cell, json};
@@ -43,8 +43,7 @@ impl Column {
                 array.data_type()
             ))
         };
-        let strictly = CastOptions { safe: false, ..CastOptions::default() };
-        let cast = |to| cast_with_options(array, &to, &strictly).map_err(|_| unreadable());
+        let cast = |to| strict_cast(array, &to).map_err(|_| unreadable());
         let text = || cast(DataType::Utf8).map(|array| array.as_string().clone());
         let integers = || {
             cast(DataType::Int64)

@@ -118,7 +118,7 @@ pub fn encode(mut packed: &[u8], what: Use, out: &mut Vec<u8>) -> Result<bool, F
     let is_exact = member(cell, &mut packed, out)
         .map_err(|cell| unusable(&format!("it holds a value of type {}", cell.type_name())))?;
     if is_reversed {
-        out[1..].iter_mut().for_each(|byte| *byte = !*byte);
+        trimtab_shuffle::key::invert(&mut out[1..]);
     }
     Ok(is_exact)
 }

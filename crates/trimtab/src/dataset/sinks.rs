@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::path::PathBuf;
 
-use trimtab_io::{Codec, Part};
+use trimtab_io::Part;
 
 use super::value::append_value;
 use crate::error::excerpt;
@@ -47,12 +47,8 @@ impl<T: ?Sized + 'static> Dataset<T> {
         T: AsRef<[u8]>,
     {
         let name = move |files: &[PathBuf], _: &[u8], job: &BuiltJob, _| {
-            let codec = job.spec.options.compress.map(Codec::extension);
-            let extension = [extension].into_iter().chain(codec).collect::<Vec<_>>().join(".");
-            let part = |file: &PathBuf| Part {
-                name: None,
-                extension: extension.clone(),
-                ..Part::plain(file.clone(), None)
+            let part = |file: &PathBuf| {
+                Part::of_format(file.clone(), extension, job.spec.options.compress)
             };
             Ok(files.iter().map(part).collect())
         };

@@ -15,7 +15,7 @@ use crate::plan::Destination;
 use crate::{Dataset, Plan, Result};
 
 /// The last stage sorts nothing, so its writer has that memory.
-fn resources(job: &BuiltJob, budget: Budget) -> Resources {
+pub(crate) fn resources(job: &BuiltJob, budget: Budget) -> Resources {
     let (codec, sync) = (job.spec.options.compress, job.must_sync());
     Resources { codec, sync, memory: budget.sort_memory(), block: budget.io_block() }
 }

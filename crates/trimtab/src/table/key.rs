@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::scalar::{Scalar, Scalars, strict_cast};
+use super::scalar::{Scalar, Scalars};
 use crate::rows::arrow_array::StringArray;
 use crate::rows::arrow_schema::{DataType, Field, TimeUnit};
+use crate::rows::formats::strict_cast;
 use crate::{Error, Result, stable_hash};
 
 /// What a key's column holds. Equal values of one type share a partition, whatever their width.

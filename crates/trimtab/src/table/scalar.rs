@@ -3,8 +3,8 @@
 use crate::rows::arrow_array::cast::AsArray;
 use crate::rows::arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, StringArray, types};
 use crate::rows::arrow_buffer::{NullBuffer, ScalarBuffer};
-use crate::rows::arrow_cast::{CastOptions, cast_with_options};
-use crate::rows::arrow_schema::{ArrowError, DataType};
+use crate::rows::arrow_schema::DataType;
+use crate::rows::formats::strict_cast;
 use crate::{BString, Error, Result};
 
 /// One value of a column.
@@ -155,14 +155,6 @@ enum Values {
     Date(ScalarBuffer<i32>),
     /// Counts of a unit, and that unit in nanoseconds.
     Timestamp(ScalarBuffer<i64>, i128),
-}
-
-/// Fails where a plain cast would give a null.
-pub(super) fn strict_cast(
-    array: &dyn Array,
-    to: &DataType,
-) -> std::result::Result<ArrayRef, ArrowError> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
 
 impl Scalars {

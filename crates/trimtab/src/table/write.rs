@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use trimtab_formats::{Resources, Target, conform, is_json, to_json, to_text};
+use trimtab_formats::{Target, conform, is_json, to_json, to_text};
 use trimtab_io::Part;
 use trimtab_shuffle::{Layout, Record, ShuffleWriter};
 
@@ -13,15 +13,14 @@ use super::partition::find;
 use super::scalar::Scalars;
 use super::{KeyColumn, MOST_PARTITIONS, chunk, key};
 use crate::attempt::Attempt;
-use crate::dataset::Sink;
-use crate::dataset::{append_value, take_value};
+use crate::dataset::{Sink, append_value, take_value};
 use crate::error::excerpt;
 use crate::plan::{Destination, Ranging, ShuffleInput};
 use crate::rows::arrow_array::ArrayRef;
 use crate::rows::arrow_array::cast::AsArray;
 use crate::rows::arrow_schema::DataType;
 use crate::rows::arrow_select::{concat::concat_batches, interleave::interleave_record_batch};
-use crate::rows::write::RowsOutput;
+use crate::rows::write::{RowsOutput, resources};
 use crate::rows::{Column, ColumnType, Format, RecordBatch, Rows, Schema, SchemaRef, WriteOptions};
 use crate::{Dataset, Error, Plan, Result};
 
@@ -246,10 +245,8 @@ fn write_partition(
     target: &Target,
     produce: impl FnOnce(Sink<RecordBatch>) -> Result<()>,
 ) -> Result<()> {
-    let (job, budget, path) = (attempt.job(), attempt.workspace.budget, attempt.staged_path());
-    let (codec, sync) = (job.spec.options.compress, job.must_sync());
-    let resources =
-        Resources { codec, sync, memory: budget.sort_memory(), block: budget.io_block() };
+    let (path, resources) =
+        (attempt.staged_path(), resources(attempt.job(), attempt.workspace.budget));
     let (mut writer, mut rows) = (target.single_writer(&path, resources)?, 0);
     produce(&mut |batch| {
         rows += batch.num_rows() as u64;
@@ -271,10 +268,6 @@ fn arrange(
     let stored = files.iter().map(|_| take_value(&mut notes)).collect::<Result<_>>()?;
     let staging = files[0].parent().expect("it is in the staging folder");
     Manifest::new(key, stored).write(staging, sync)?;
-    let part = |file: &PathBuf| Part {
-        name: None,
-        extension: Format::Parquet.name().into(),
-        ..Part::plain(file.clone(), None)
-    };
+    let part = |file: &PathBuf| Part::of_format(file.clone(), Format::Parquet.name(), None);
     Ok(files.iter().map(part).collect())
 }
