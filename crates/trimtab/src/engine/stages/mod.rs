@@ -1,5 +1,7 @@
 //! What the coordinator knows of one job: each stage's tasks, and what came of them.
 
+mod ending;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,7 +13,6 @@ use trimtab_plan::weighted::Weights;
 use trimtab_plan::{AttemptId, CostModel, Histogram, NodeId, StageId, TaskId};
 
 use super::handle::Status;
-use super::history::Keys;
 use super::locality::MapTask;
 use super::rerun::Rerun;
 use super::stage::Stage;
@@ -21,7 +22,7 @@ use crate::executor::Digest;
 use crate::frontier::CutPoint;
 use crate::job::BuiltJob;
 use crate::plan::{ShuffleInput, StageInput};
-use crate::report::{NodeReport, Reads, StageReport};
+use crate::report::NodeReport;
 use crate::{Error, Progress, Report, Result, Summary};
 
 /// How many of the heaviest keys `--check-contract` tries, and how many others.
@@ -89,6 +90,12 @@ impl RunningJob {
         sum
     }
 
+    /// Of each side, if the stage that reads these is a join.
+    fn sides(&self, inputs: &[StageId]) -> Option<[&Histogram; 2]> {
+        let sides = <[StageId; 2]>::try_from(inputs).ok()?;
+        Some(sides.map(|side| &self.stages[side.0].histogram))
+    }
+
     pub fn shape(&self) -> JobShape {
         let options = &self.job.built.spec.options;
         JobShape {
@@ -128,18 +135,14 @@ impl RunningJob {
                 self.stages[stage.0].near = tasks.iter().map(|task| task.near.clone()).collect();
                 map_tasks(&self.job.built.plan.stages[stage.0], tasks, options)
             }
-            StageInput::Shuffle(from, input) => {
-                let sides = <[StageId; 2]>::try_from(&from[..]).ok();
-                let join = sides.map(|sides| sides.map(|side| &self.stages[side.0].histogram));
-                reduce_tasks(
-                    input,
-                    &self.histogram(from),
-                    join,
-                    self.job.costs[stage.0],
-                    self.slots,
-                    options,
-                )
-            }
+            StageInput::Shuffle(from, input) => reduce_tasks(
+                input,
+                &self.histogram(from),
+                self.sides(from),
+                self.job.costs[stage.0],
+                self.slots,
+                options,
+            ),
         };
         let (work, mut tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
         if let Some(job) = &self.job.built.plan.stages[stage.0].classic {
@@ -305,122 +308,5 @@ impl RunningJob {
 
     pub fn excuse_failure(&mut self, task: TaskId) {
         self.stages[task.stage.0].tasks[task.index].failures -= 1;
-    }
-
-    pub fn succeed(self) {
-        let result = self.check_tiling().map(|()| (self.parts(), self.summary()));
-        let _ = self.job.done.send((result, self.report(), None));
-    }
-
-    /// The last defence against a lost or doubled range: attempts say what they covered.
-    fn check_tiling(&self) -> Result<()> {
-        for (number, stage) in (1..).zip(&self.stages) {
-            let covered: u64 = stage.accepted().map(|(_, _, tally)| tally.units).sum();
-            if covered != stage.units && self.job.rerun.is_none() {
-                let message = format!(
-                    "the tasks of stage {number} covered {covered} of {} units; this is a bug in trimtab",
-                    stage.units
-                );
-                return Err(Error::Task { message, attempts: 1, report: None });
-            }
-        }
-        Ok(())
-    }
-
-    /// Empty parts are left out, unless their number is fixed or there is nothing else.
-    fn parts(&self) -> Vec<PathBuf> {
-        let (Some(last), Some(planned)) = (self.stages.last(), self.job.built.plan.stages.last())
-        else {
-            return Vec::new();
-        };
-        if planned.classic.is_some() {
-            let accepted = self.stages.iter().flat_map(Stage::accepted);
-            return accepted.map(|(attempt, ..)| path_of(*attempt, &self.job.staging)).collect();
-        }
-        let is_fixed = matches!(&planned.input, StageInput::Shuffle(_, input) if input.planned_ranging().is_fixed());
-        let mut kept: Vec<_> =
-            last.accepted().filter(|(.., tally)| is_fixed || tally.records_written > 0).collect();
-        if kept.is_empty() {
-            kept.extend(last.accepted().next());
-        }
-        kept.iter().map(|(attempt, ..)| path_of(*attempt, &self.job.staging)).collect()
-    }
-
-    fn summary(&self) -> Summary {
-        let mut summary = Summary::default();
-        for (stage, planned) in self.stages.iter().zip(&self.job.built.plan.stages) {
-            summary.retries += stage.tasks.iter().map(|task| task.failures).sum::<u32>();
-            summary.steals += stage.steals;
-            if matches!(planned.input, StageInput::Shuffle(..)) {
-                summary.chopped_keys += stage.chopped_keys().len();
-            }
-            stage.accepted().for_each(|(_, _, tally)| summary.add(tally));
-        }
-        summary
-    }
-
-    fn report(&self) -> Report {
-        let now = self.now();
-        let stages = self.stages.iter().zip(&self.job.built.plan.stages).zip(&self.job.costs);
-        let started = stages.filter(|((stage, _), _)| !stage.tasks.is_empty());
-        let stages = started.map(|((stage, planned), &cost)| {
-            let StageInput::Shuffle(from, input) = &planned.input else {
-                let report =
-                    stage.history.report(planned.kind_of_files(), false, None, self.workers, now);
-                let seconds =
-                    |bytes| report.work_seconds * bytes as f64 / stage.units.max(1) as f64;
-                let largest_whole_file_seconds = stage.largest_whole_file().map(seconds);
-                let is_fixed = planned.partitions.is_some() || planned.classic.is_some();
-                return StageReport { largest_whole_file_seconds, is_fixed, ..report };
-            };
-            if input.is_merge {
-                return stage.history.report("merge", false, None, self.workers, now);
-            }
-            let sides = <[StageId; 2]>::try_from(&from[..]).ok();
-            let sides = sides.map(|sides| sides.map(|side| &self.stages[side.0].histogram));
-            let kind = if sides.is_some() { "join" } else { "reduce" };
-            let (histogram, show) = (&self.histogram(from), &|key: &[u8]| input.show(key));
-            let keys = Keys {
-                histogram,
-                cost,
-                show,
-                cuts: stage.keys_at_cuts(),
-                sides,
-                is_planned: input.plan.is_some(),
-            };
-            StageReport {
-                is_fixed: input.planned_ranging().is_fixed(),
-                shuffled_bytes: histogram.total().bytes,
-                ..stage.history.report(kind, input.may_chop, Some(keys), self.workers, now)
-            }
-        });
-        let report = Report::new(self.job.job_id.clone(), now, self.workers, stages.collect());
-        Report { reads: self.reads(), nodes: self.nodes.values().cloned().collect(), ..report }
-    }
-
-    fn reads(&self) -> Vec<Reads> {
-        let mut nodes = BTreeMap::new();
-        for stage in &self.stages {
-            for (attempt, _, tally) in stage.accepted() {
-                let Some(reads) = &tally.reads else { continue };
-                let new = || Reads { node: reads.node.clone(), ..Reads::default() };
-                let sum = nodes.entry(&reads.node).or_insert_with(new);
-                sum.add(reads);
-                sum.local_tasks += u64::from(stage.local_attempts.contains(attempt));
-            }
-        }
-        nodes.into_values().collect()
-    }
-
-    pub fn fail(self, task: TaskId) {
-        let report = self.report();
-        let work = self.stages[task.stage.0].tasks.get(task.index).map(|task| task.work.clone());
-        let (part, map_tasks) = self.place_of(task);
-        let failed = work.map(|work| Rerun { stage: task.stage, work, part, map_tasks });
-        let _ = self.job.done.send((
-            Err(self.last_failure.unwrap_or(Error::Cancelled)),
-            report,
-            failed,
-        ));
     }
 }

@@ -1,144 +1,26 @@
 //! One try at a task: what it is given, what it may use, and what it reports.
 
+mod assignment;
+mod report;
+
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use trimtab_io::{PartWriter, Route, Split};
-use trimtab_plan::{AttemptId, Histogram, KeyRange, TaskId};
-use trimtab_shuffle::{Run, RunFile, Workspace};
+use trimtab_plan::{AttemptId, KeyRange};
+use trimtab_shuffle::{Run, Workspace};
 
 use crate::frontier::{Claims, CutPoint, Frontier};
 use crate::job::BuiltJob;
-use crate::meter::{KeyTimes, Meter};
+use crate::meter::Meter;
 use crate::plan::{Destination, RunTask, StageInput};
 use crate::report::Reads;
 use crate::work::{NextCut, Shuffle, Work, open_splits};
-use crate::{Error, Result, counters, panics, remote};
-
-/// An attempt as data. With its job's [`crate::job::JobSpec`], any process can run it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Assignment {
-    pub attempt: AttemptId,
-    /// How many attempts its task has had before.
-    pub number: u32,
-    /// Its task's number in a run of the whole job, which a rerun's `task` does not have.
-    pub part: usize,
-    /// How many tasks the job's first stage has.
-    pub map_tasks: usize,
-    pub task: TaskId,
-    pub slot: usize,
-    /// The name of the node that runs it.
-    pub node: Arc<str>,
-    pub work: Work,
-    /// The output of each stage that it reads, in input order.
-    pub map_outputs: Vec<Arc<[MapOutput]>>,
-    /// The keys on which to check the job's contract first.
-    pub sample_keys: Vec<Vec<u8>>,
-    /// The keys that the stage before reduced in pieces, ascending.
-    pub chopped_keys: Vec<Vec<u8>>,
-    /// Where the last stage writes.
-    pub staging: OsString,
-}
-
-impl Assignment {
-    /// The runs that it reads, in input order.
-    pub fn runs<'a>(&self, kept: impl Fn(AttemptId) -> &'a [Run]) -> InputRuns {
-        let (mut all, mut last_side) = (Vec::new(), 0);
-        for side in &self.map_outputs {
-            last_side = all.len();
-            for output in side.iter() {
-                match output {
-                    MapOutput::Kept(attempt) => all.extend_from_slice(kept(*attempt)),
-                    MapOutput::Files(files) => all.extend(files.iter().cloned().map(Run::File)),
-                }
-            }
-        }
-        InputRuns { all, last_side }
-    }
-
-    /// Names its input in a message.
-    pub fn describe(&self) -> String {
-        match &self.work {
-            Work::Splits(splits) => match &splits[..] {
-                [] => "no input".into(),
-                [only] => format!("{} onwards", only.place(0)),
-                [first, rest @ ..] => format!("{} and {} more files", first.place(0), rest.len()),
-            },
-            Work::Keys { .. } => format!("the keys of reduce task {}", self.task.index),
-        }
-    }
-}
-
-pub(crate) struct InputRuns {
-    all: Vec<Run>,
-    /// Where the runs of a join's right side start.
-    last_side: usize,
-}
-
-/// How to find the runs that an accepted attempt wrote.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum MapOutput {
-    /// By asking the executor that ran it.
-    Kept(AttemptId),
-    Files(Arc<[RunFile]>),
-}
-
-/// What an attempt counted.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Tally {
-    /// The size of its range when it ended.
-    pub units: u64,
-    pub lines_read: u64,
-    pub records_written: u64,
-    pub bytes_spilled: u64,
-    /// Of shuffles, from other nodes.
-    pub bytes_received: u64,
-    pub counters: BTreeMap<String, i64>,
-    /// The end of what its programs wrote to standard error.
-    pub stderr: String,
-    pub key_times: KeyTimes,
-    /// If it had remote input.
-    pub reads: Option<Reads>,
-    /// Each file for malformed rows, and the name of the staged file with the attempt's share of it, if any.
-    pub set_aside: Vec<(OsString, Option<OsString>)>,
-    /// For whatever arranges the job's output.
-    pub note: Vec<u8>,
-}
-
-impl Tally {
-    pub fn count(&mut self, name: &str, amount: i64) {
-        let sum = self.counters.entry(name.into()).or_default();
-        *sum = sum.saturating_add(amount);
-    }
-}
-
-/// What a successful attempt reports.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Success {
-    pub output: MapOutput,
-    pub histogram: Histogram,
-    pub tally: Tally,
-}
-
-/// An error in a form that can cross between processes.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Failure {
-    pub message: String,
-    pub is_worth_a_retry: bool,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Failure {
-        Failure { message: error.to_string(), is_worth_a_retry: error.is_worth_a_retry() }
-    }
-}
-
-pub(crate) type Report = std::result::Result<Success, Failure>;
+use crate::{Result, counters, panics, remote};
+pub(crate) use assignment::{Assignment, InputRuns, MapOutput};
+pub(crate) use report::{Failure, Report, Success, Tally};
 
 /// The file or folder of an attempt within a folder that attempts share.
 pub(crate) fn path_of(attempt: AttemptId, within: &Path) -> PathBuf {
