@@ -3,6 +3,7 @@
 import pytest
 
 import trimtab
+from conftest import lines
 
 
 @pytest.mark.parametrize("codec", ["gzip", "zstd", "bzip2", "deflate", "snappy", "lz4"])
@@ -10,3 +11,11 @@ def test_a_narrower_part_is_read_back_in_any_codec(codec):
     rows = [{"a": f"{number:0100}"} for number in range(3000)] + [{"a": "last", "b": "new"}]
     trimtab.from_items(rows).write_csv("out", compress=codec)
     assert trimtab.read_csv("out").collect() == [{"b": "", **row} for row in rows]
+
+
+def test_a_column_without_a_name_keeps_its_values():
+    numbers = [f"{number:0100}" for number in range(3000)]
+    trimtab.from_items([*({"": one} for one in numbers), {"b": "new"}]).write_csv(
+        "out", header=False
+    )
+    assert lines("out") == [*(f"{one}," for one in numbers), ",new"]

@@ -205,7 +205,7 @@ impl Target {
     fn copy(
         &self,
         path: &Path,
-        own: &Schema,
+        own: &SchemaRef,
         schema: &SchemaRef,
         to: &mut FileWriter,
     ) -> Result<()> {
@@ -218,7 +218,8 @@ impl Target {
             delimiter: Some(self.delimiter.into()),
             quoting: self.options.quoting,
             header: Some(self.parts_have_headers()),
-            names: Some(own.fields().iter().map(|field| field.name().clone()).collect()),
+            // By position, since the reader would rename a column that has no name.
+            names: Some((0..own.fields().len()).map(|index| index.to_string()).collect()),
             ..ReadOptions::default()
         };
         let settled = Source::settle(&[path.into()], &options)?;
@@ -228,7 +229,7 @@ impl Target {
         let mut reader =
             source.open_file(file.into(), &path.to_string_lossy(), (0..0, 0), limits)?;
         while let Some(batch) = reader.next_batch(u64::MAX, &mut |_| {})? {
-            write(batch.rows)?;
+            write(batch_of(own, batch.rows.columns().into(), batch.rows.num_rows())?)?;
         }
         Ok(())
     }
