@@ -6,6 +6,7 @@ from collections import defaultdict
 from decimal import Decimal
 from pathlib import Path
 
+import numpy
 import pytest
 
 import trimtab
@@ -222,6 +223,7 @@ def test_values_can_be_indexed_however_many(count):
     groups = trimtab.from_items(range(count)).group_by(lambda _: 0)
     picked = groups.reduce(lambda _, values: (values[0], values[-1], values[1:3], sum(values)))
     assert picked.collect() == [(0, count - 1, [1, 2], sum(range(count)))]
+    assert groups.reduce(lambda _, values: numpy.median(values)).collect() == [(count - 1) / 2]
 
 
 def test_a_join_of_text_with_numbers_is_refused_instead_of_empty():

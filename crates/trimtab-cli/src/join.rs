@@ -2,7 +2,7 @@
 
 use trimtab::rows::arrow_schema::Field;
 use trimtab::rows::formats::lines::Fields;
-use trimtab::rows::{Rows, Schema};
+use trimtab::rows::{ColumnType, Rows, Schema};
 use trimtab::{BStr, BString, Error, Grouped, Job, Plan, Result};
 
 use crate::input::Input;
@@ -126,7 +126,13 @@ impl Join {
                 .format(move |(key, left), out| line(out, [key, left, b""])),
         };
 
-        let mut fields = if left.key.is_empty() { right.key } else { left.key };
+        let mut fields = if left.key.is_empty() { right.key.clone() } else { left.key };
+        for (ours, theirs) in fields.iter_mut().zip(right.key).filter(|_| self.how == Kind::Outer) {
+            // The right's own keys must not take the left's type, which would turn 007 into 7.
+            if *ours != theirs.with_name(ours.name()) {
+                *ours = ColumnType::Text.field(ours.name());
+            }
+        }
         fields.extend(left.rest);
         for field in right.rest.into_iter().filter(|_| self.how != Kind::Anti) {
             let mut name = field.name().clone();

@@ -5,7 +5,9 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Codec, Error, Input, Remote, Result, Route, hbase, hdfs, is_url, store};
+use crate::{
+    Codec, Error, Input, Remote, Result, Route, TABLE_MANIFEST, hbase, hdfs, is_url, store,
+};
 
 pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -80,6 +82,15 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
 /// Folders are read at any depth. Names that start with `.` or `_` are passed over unless they are
 /// asked for, so that one job's output can be another's input. `-` is standard input.
 pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
+    list_inputs_noting(inputs, &mut Vec::new())
+}
+
+/// Like [`list_inputs`]. `left_out` gets the files that it passes over in this machine's folders
+/// although they look like data, such as `__init__.py`.
+pub fn list_inputs_noting(
+    inputs: &[PathBuf],
+    left_out: &mut Vec<PathBuf>,
+) -> Result<Vec<InputFile>> {
     let mut files = Vec::new();
     for input in inputs {
         if input == Path::new("-") {
@@ -95,8 +106,10 @@ pub fn list_inputs(inputs: &[PathBuf]) -> Result<Vec<InputFile>> {
             continue;
         }
         match fs::metadata(input) {
-            Ok(metadata) => add(input, &metadata, &mut files)?,
-            Err(error) if error.kind() == ErrorKind::NotFound => add_matches(input, &mut files)?,
+            Ok(metadata) => add(input, &metadata, &mut files, left_out)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                add_matches(input, &mut files, left_out)?
+            }
             Err(error) => return Err(Error::on("read", input)(error)),
         }
     }
@@ -126,7 +139,11 @@ pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| matches!(name.as_bytes(), [b'.' | b'_', ..]))
 }
 
-fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
+fn add_matches(
+    input: &Path,
+    files: &mut Vec<InputFile>,
+    left_out: &mut Vec<PathBuf>,
+) -> Result<()> {
     // The option keeps `**` from walking `.git`, but with it even `.*` would match nothing.
     let is_dotted = |piece| matches!(piece, Component::Normal(name) if name.as_bytes()[0] == b'.');
     let require_literal_leading_dot = !input.components().any(is_dotted);
@@ -142,7 +159,7 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
         // `logs/**/*` matches a folder and then each file in it, which must not be read twice.
         let already_listed = found.as_ref().is_some_and(|folder| path.starts_with(folder));
         if !already_listed && is_asked_for(&path, input) {
-            add(&path, &fs::metadata(&path).map_err(Error::on("read", &path))?, files)?;
+            add(&path, &fs::metadata(&path).map_err(Error::on("read", &path))?, files, left_out)?;
             found = Some(path);
         }
     }
@@ -154,9 +171,8 @@ fn add_matches(input: &Path, files: &mut Vec<InputFile>) -> Result<()> {
 ///
 /// An extension asks for a file too, so that `*.py` has `__init__.py` as in a shell.
 pub(crate) fn is_asked_for(path: &Path, pattern: &Path) -> bool {
-    let is_underscored = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"_"));
     let has_extension = path.extension().is_some() && path.extension() == pattern.extension();
-    let path = path.parent().filter(|_| is_underscored && has_extension).unwrap_or(path);
+    let path = path.parent().filter(|_| is_underscored(path) && has_extension).unwrap_or(path);
     let (path, pattern) = (path.to_string_lossy(), pattern.to_string_lossy());
     path.split('/').filter(|name| name.starts_with(['.', '_'])).all(|name| {
         pattern.split('/').filter(|piece| piece.starts_with(&name[..1])).any(|piece| match name {
@@ -166,7 +182,24 @@ pub(crate) fn is_asked_for(path: &Path, pattern: &Path) -> bool {
     })
 }
 
-fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<()> {
+/// Jobs' own files, such as `_SUCCESS` and `_metadata`, have no extension.
+fn is_hidden_data(path: &Path) -> bool {
+    is_underscored(path)
+        && path.extension().is_some()
+        && !path.ends_with(TABLE_MANIFEST)
+        && path.is_file()
+}
+
+fn is_underscored(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"_"))
+}
+
+fn add(
+    path: &Path,
+    metadata: &Metadata,
+    files: &mut Vec<InputFile>,
+    left_out: &mut Vec<PathBuf>,
+) -> Result<()> {
     if !metadata.is_dir() {
         // `/dev/stdin` means another file to a worker process, so tasks open the resolved path.
         // What has none, such as a deleted file that is still open, is copied like a pipe.
@@ -188,7 +221,11 @@ fn add(path: &Path, metadata: &Metadata, files: &mut Vec<InputFile>) -> Result<(
     // The resolved path of each folder above the entry, which spares resolving every file.
     let mut resolved_folders = vec![resolve(path)?];
     let walk = walkdir::WalkDir::new(path).min_depth(1).follow_links(true).sort_by_file_name();
-    for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.path())) {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        left_out.extend(is_hidden_data(entry.path()).then(|| entry.path().into()));
+        !is_hidden(entry.path())
+    };
+    for entry in walk.into_iter().filter_entry(is_wanted) {
         let entry = match entry {
             // Editors leave dangling links such as `.#notes` behind.
             Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => continue,

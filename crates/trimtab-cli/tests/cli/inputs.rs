@@ -45,6 +45,9 @@ fn a_pattern_with_an_extension_has_the_files_that_start_with_an_underscore() {
     }
     assert_eq!(read(&sandbox, "'src/**/*.py'"), "__init__.py\na.py\nd/_e.py\n");
     assert_eq!(read(&sandbox, "'src/*.*'"), "a.py\n");
+    let said = |inputs| sandbox.succeeds(&format!("trimtab count {inputs} -o -")).stderr;
+    assert_says(&said("src"), &["were not read, such as \"src/__init__.py\""]);
+    assert!(!said("src/d src/d/_e.py").contains("warning"));
 }
 
 #[test]

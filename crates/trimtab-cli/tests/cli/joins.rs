@@ -34,6 +34,13 @@ fn types_and_columns_are_for_the_side_that_has_them() {
 }
 
 #[test]
+fn an_outer_join_of_keys_of_two_types_changes_none() {
+    let job = "trimtab join people.csv orders.csv --key id --right-key who --types id:int";
+    let rows = shop().prints(&format!("{job} --columns id,who --how outer -o -"));
+    assert_eq!(sorted(&rows), ["007", "7", "7", "9", "id"]);
+}
+
+#[test]
 fn hot_keys_of_plain_lines_give_every_pair_whatever_the_workers() {
     let side = |count, cold| (0..count).map(move |n| (if n % 4 > 0 { 0 } else { n + cold }, n));
     let lines = |count, cold| side(count, cold).map(|(key, n)| format!("{key}\t\\{n}\n"));

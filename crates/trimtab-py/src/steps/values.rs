@@ -18,7 +18,7 @@ use crate::values::{Held, Packed, each_value, unpack, unpack_list};
 pub const MOST_KEPT: (usize, usize) = (32 << 10, 1 << 20);
 
 /// The values of one key. Iterate over them as often as you like; they need not fit in memory.
-#[pyclass(frozen, generic, module = "trimtab")]
+#[pyclass(frozen, generic, sequence, module = "trimtab")]
 pub struct Values {
     /// Packed, one after the other: all of them, or if there is a replay, the first.
     kept: Vec<u8>,

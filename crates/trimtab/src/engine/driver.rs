@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Instant, SystemTime};
 
 use trimtab_io::{
-    InputFile, Output, Scratch, check_output, list_inputs, mark_mounted, resolve, spool,
+    InputFile, Output, Scratch, check_output, list_inputs_noting, mark_mounted, resolve, spool,
 };
 use trimtab_shuffle::Budget;
 
@@ -31,7 +31,9 @@ impl Driver {
     pub fn run(&self) -> Result<Summary> {
         let started = Instant::now();
         let (plan, options) = (&self.job.plan, &self.job.spec.options);
-        let mut inputs = plan.stages.iter().map(|it| self.list(it)).collect::<Result<Vec<_>>>()?;
+        let mut left_out = Vec::new();
+        let inputs = plan.stages.iter().map(|stage| self.list(stage, &mut left_out));
+        let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
         let output = match plan.destination.place() {
             Destination::Folder(path) if options.rerun.is_none() => {
                 Some(self.stage_output(path, &inputs)?)
@@ -55,15 +57,15 @@ impl Driver {
         }
         plan.stages[0].classic.iter().for_each(|job| job.review(&mut summary));
         self.deliver(staged, (output, own_scratch), &mut summary)?;
-        self.describe_input(&inputs, &mut summary);
+        self.describe_input(&inputs, &left_out, &mut summary);
         summary.elapsed = started.elapsed();
         Ok(summary)
     }
 
-    fn list(&self, stage: &Stage) -> Result<Vec<InputFile>> {
+    fn list(&self, stage: &Stage, left_out: &mut Vec<PathBuf>) -> Result<Vec<InputFile>> {
         let mut files = match (&stage.input, &stage.classic) {
             (StageInput::Files { .. }, Some(job)) => job.list()?,
-            (StageInput::Files { paths, .. }, None) => list_inputs(paths)?,
+            (StageInput::Files { paths, .. }, None) => list_inputs_noting(paths, left_out)?,
             (StageInput::Shuffle(..), _) => Vec::new(),
         };
         // A table's partitions have homes of their own.
@@ -73,10 +75,22 @@ impl Driver {
         Ok(files)
     }
 
-    fn describe_input(&self, inputs: &[Vec<InputFile>], summary: &mut Summary) {
+    fn describe_input(
+        &self,
+        inputs: &[Vec<InputFile>],
+        left_out: &[PathBuf],
+        summary: &mut Summary,
+    ) {
         let files = inputs.iter().flatten();
         summary.input_files = files.clone().count();
         summary.input_regions = files.clone().filter(|input| input.is_region()).count();
+        let is_unread = |path: &&PathBuf| !files.clone().any(|file| Path::new(&file.name) == *path);
+        if let Some(path) = left_out.iter().find(is_unread) {
+            summary.warnings.push(format!(
+                "files that start with _ were not read, such as {path:?}; a pattern with their \
+                 extension has them, as in 'src/**/*.py'"
+            ));
+        }
         summary.input_bytes = files.filter_map(|input| input.size).sum();
         let has_cache = self.job.spec.options.remote.cache.is_some();
         if has_cache && summary.report.reads.is_empty() {
