@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use trimtab::rows::{Column, Format, Quoting, ReadOptions, SchemaRef};
+use trimtab::rows::{Column, Format, Quoting, ReadOptions, Rows, SchemaRef};
 use trimtab::{Columns, Error, Job, Result, Text};
 
 use crate::keys::{Keys, List, Typed};
@@ -88,9 +88,24 @@ pub struct Input {
     malformed: Option<PathBuf>,
 }
 
-/// The input as lines, and what is known of them.
+/// Rows stay rows until a step needs their lines.
+pub enum Records {
+    Text(Text),
+    Rows(Rows),
+}
+
+impl Records {
+    pub fn into_text(self) -> Text {
+        match self {
+            Records::Text(text) => text,
+            Records::Rows(rows) => rows.into_text(),
+        }
+    }
+}
+
+/// The input, and what is known of its lines.
 pub struct Lines {
-    pub text: Text,
+    pub records: Records,
     /// If they were rows: how they were read, and their columns.
     pub rows: Option<(ReadOptions, SchemaRef)>,
 }
@@ -217,7 +232,7 @@ impl Input {
         Ok(sides)
     }
 
-    pub fn read_rows(&self, job: &Job, mut options: ReadOptions) -> Result<trimtab::rows::Rows> {
+    pub fn read_rows(&self, job: &Job, mut options: ReadOptions) -> Result<Rows> {
         if self.with_filename {
             let why = "--with-filename is for plain lines in run, count and sort; --format text reads any file so";
             return Err(Error::Usage(why.into()));
@@ -232,7 +247,7 @@ impl Input {
     /// `stays_json` says that rows of JSON Lines would be written back as such, unchanged.
     pub fn lines(&self, job: &Job, keys: &[&Keys], stays_json: bool) -> Result<Lines> {
         let Some(mut options) = self.options(job, keys)? else {
-            return Ok(Lines { text: self.read_text(job), rows: None });
+            return Ok(Lines { records: Records::Text(self.read_text(job)), rows: None });
         };
         if stays_json
             && options.format == Some(Format::Jsonl)
@@ -247,7 +262,7 @@ impl Input {
         }
         let rows = self.read_rows(job, options.clone())?;
         let schema = rows.schema().clone();
-        Ok(Lines { text: rows.into_text(), rows: Some((options, schema)) })
+        Ok(Lines { records: Records::Rows(rows), rows: Some((options, schema)) })
     }
 }
 

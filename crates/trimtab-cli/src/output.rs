@@ -6,7 +6,7 @@ use clap::builder::ArgPredicate;
 use trimtab::rows::{ColumnType, Format, ReadOptions, Schema, SchemaRef, WriteOptions};
 use trimtab::{Error, Plan, Result, Text};
 
-use crate::input::{FormatOrText, format_or_text};
+use crate::input::{FormatOrText, Records, format_or_text};
 use crate::keys::{List, Typed};
 
 #[derive(clap::Args)]
@@ -114,7 +114,16 @@ impl Output {
         Ok(Schema::new(given.iter().enumerate().map(field).collect::<Vec<_>>()).into())
     }
 
+    /// Whether the result's rows would be written with the columns that they have.
+    pub fn keeps_rows(&self, made: &Made) -> bool {
+        self.format(made).is_some() && self.output_columns.is_none()
+    }
+
     pub fn write(self, text: Text, made: Made) -> Result<Plan> {
+        self.write_records(Records::Text(text), made)
+    }
+
+    pub fn write_records(self, records: Records, made: Made) -> Result<Plan> {
         let Some(format) = self.format(&made) else {
             if self.partition_by.is_some() || self.output_columns.is_some() {
                 return Err(Error::Usage(
@@ -122,7 +131,7 @@ impl Output {
                         .into(),
                 ));
             }
-            return Ok(text.write(self.output));
+            return Ok(records.into_text().write(self.output));
         };
         let alike = made.input.filter(|input| made.is_unchanged && input.format == Some(format));
         let lacks_names = |input: &ReadOptions| {
@@ -143,7 +152,13 @@ impl Output {
             whole_object: alike.and_then(|input| input.whole_object.clone()),
             ..format.into()
         };
-        text.into_rows(self.schema(made.schema, format)?, made.input.is_some())
-            .write_rows(self.output, options)
+        let rows = match records {
+            Records::Rows(rows) if self.keeps_rows(&made) => rows,
+            other => {
+                let is_escaped = made.input.is_some();
+                other.into_text().into_rows(self.schema(made.schema, format)?, is_escaped)
+            }
+        };
+        rows.write_rows(self.output, options)
     }
 }

@@ -106,9 +106,13 @@ impl Programs {
         let lines = input.lines(job, &keys, is_unchanged && output.keeps_json())?;
         let find = |keys: &Keys| if map.is_some() { keys.in_lines() } else { lines.find(keys) };
         let (key, order_by) = (find(&key)?, order_by.as_ref().map(find).transpose()?);
-        let (mut text, (options, schema)) = (lines.text, lines.rows.unzip());
+        let (options, schema) = lines.rows.unzip();
         let made =
             Made { input: options.as_ref(), schema: schema.filter(|_| is_unchanged), is_unchanged };
+        if is_unchanged && !asks_for_groups {
+            return output.write_records(lines.records, made);
+        }
+        let mut text = lines.records.into_text();
         if let Some(mapper) = &map {
             text = text.pipe(mapper);
             if reduce.is_none() && !asks_for_groups {

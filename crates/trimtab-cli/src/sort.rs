@@ -1,6 +1,6 @@
 use trimtab::{Columns, Contract, Job, Plan, Result, TextGrouping};
 
-use crate::input::Input;
+use crate::input::{Input, Records};
 use crate::keys::Keys;
 use crate::output::{Made, Output};
 
@@ -40,10 +40,16 @@ impl Sort {
         let key = keys.map_or(Ok(Columns::whole_line()), |keys| lines.find(&keys))?;
         let key = if self.numeric { key.numeric() } else { key };
         let key = if self.reverse { key.reversed() } else { key };
-        let grouping =
-            TextGrouping { key, sorted: true, contract: Contract::Concat, ..Default::default() };
         let (input, schema) = lines.rows.unzip();
         let made = Made { input: input.as_ref(), schema, is_unchanged: true };
-        self.output.write(lines.text.group(grouping).into_text(), made)
+        let sorted = match lines.records {
+            Records::Rows(rows) if self.output.keeps_rows(&made) => Records::Rows(rows.sort(key)?),
+            other => {
+                let contract = Contract::Concat;
+                let grouping = TextGrouping { key, sorted: true, contract, ..Default::default() };
+                Records::Text(other.into_text().group(grouping).into_text())
+            }
+        };
+        self.output.write_records(sorted, made)
     }
 }

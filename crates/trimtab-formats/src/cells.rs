@@ -48,6 +48,14 @@ impl Default for Cells {
 }
 
 impl Cells {
+    /// With room for that many short cells.
+    pub fn with_capacity(cells: usize) -> Cells {
+        let mut room = Cells::default();
+        room.bytes.reserve(12 * cells);
+        room.ends.reserve(cells);
+        room
+    }
+
     #[inline(always)]
     pub fn end(&mut self) {
         self.ends.push(self.bytes.len() as i32);
@@ -67,9 +75,15 @@ impl Cells {
 
     /// Takes the cells so far. One that is not UTF-8 is a fault.
     pub fn take_text(&mut self, name: &str, faults: &mut Faults) -> StringArray {
-        let Cells { bytes, ends, mut nulls } = std::mem::take(self);
-        self.bytes.reserve(bytes.len().min(1 << 20));
-        self.ends.reserve(ends.len());
+        let taken = std::mem::take(self);
+        self.bytes.reserve(taken.bytes.len().min(1 << 20));
+        self.ends.reserve(taken.ends.len());
+        taken.into_text(name, faults)
+    }
+
+    /// Like [`Cells::take_text`], when no more will come.
+    pub fn into_text(self, name: &str, faults: &mut Faults) -> StringArray {
+        let Cells { bytes, ends, mut nulls } = self;
         let cells = BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), nulls.finish());
         as_text(&cells, name, faults)
     }

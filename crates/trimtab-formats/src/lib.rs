@@ -7,6 +7,7 @@
 
 mod cells;
 mod conform;
+mod digits;
 mod error;
 pub mod lines;
 mod nested;
@@ -17,6 +18,7 @@ mod partition;
 mod read;
 pub mod records;
 mod render;
+mod row_codec;
 mod types;
 mod write;
 
@@ -29,6 +31,7 @@ pub use options::{Column, Format, Quoting, ReadOptions, WriteOptions};
 pub use parquet_file::{ParquetBatches, ParquetReader, ParquetWriter};
 pub use read::{Batch, Limits, Malformed, Reader, Source};
 pub use render::{strict_cast, to_json, to_text};
+pub use row_codec::{EncodedRows, RowCodec};
 pub use types::{ColumnType, is_json, schema_from_bytes, schema_to_bytes};
 pub use write::{PartsWriter, Resources, SingleWriter, Target};
 pub use {arrow_array, arrow_buffer, arrow_cast, arrow_schema, arrow_select, parquet};

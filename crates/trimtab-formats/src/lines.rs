@@ -10,8 +10,9 @@ use std::sync::{Arc, LazyLock};
 
 use arrow_array::temporal_conversions::time64ns_to_time;
 use arrow_array::timezone::Tz;
+use arrow_array::types::Date32Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
-use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
+use arrow_cast::parse::{Parser, string_to_datetime, string_to_time_nanoseconds};
 use arrow_schema::{Field, SchemaRef};
 
 use crate::cells::{Cells, Faults};
@@ -41,7 +42,11 @@ pub fn sortable_text(field: &[u8], out: &mut Vec<u8>) {
 /// A timestamp with no zone counts as UTC.
 pub fn sortable_time(field: &str) -> Option<String> {
     static ZONE: LazyLock<Tz> = LazyLock::new(|| UTC.parse().expect("it is an offset"));
-    if let Ok(instant) = string_to_datetime(&*ZONE, field) {
+    if let [_, _, _, _, b'-', _, _, b'-', _, _] = field.as_bytes()
+        && Date32Type::parse(field).is_some()
+    {
+        return Some([field, "T00:00:00"].concat());
+    } else if let Ok(instant) = string_to_datetime(&*ZONE, field) {
         return Some(format!("{:?}", instant.naive_utc()));
     }
     Some(format!("{:?}", time64ns_to_time(string_to_time_nanoseconds(field).ok()?)?))

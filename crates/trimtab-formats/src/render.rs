@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_array::types::{Date32Type, Decimal128Type, Int32Type, Int64Type};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, StringArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType, Field};
 
 use crate::cells::{Cells, Faults};
 use crate::types::UTC;
-use crate::{Error, Result, is_json};
+use crate::{Error, Result, digits, is_json};
 
 /// A cast that fails where it would otherwise give a null.
 pub fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
@@ -31,7 +32,7 @@ pub(crate) fn json_string(json: &str) -> Option<Cow<'_, str>> {
 
 /// Builds text from what `write` appends for each row that is not null.
 fn build(array: &dyn Array, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Result<StringArray> {
-    let (mut cells, nulls) = (Cells::default(), array.logical_nulls());
+    let (mut cells, nulls) = (Cells::with_capacity(array.len()), array.logical_nulls());
     for row in 0..array.len() {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             cells.push_null();
@@ -43,7 +44,7 @@ fn build(array: &dyn Array, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Resul
         }
         cells.end();
     }
-    Ok(cells.take_text("", &mut Faults::default()))
+    Ok(cells.into_text("", &mut Faults::default()))
 }
 
 /// Each value as CSV shows it: times in ISO 8601, bytes in hexadecimal, and lists, structs and
@@ -61,11 +62,30 @@ pub fn to_text(array: &ArrayRef, field: &Field) -> Result<StringArray> {
         DataType::Timestamp(unit, Some(zone)) if !zone.starts_with(['+', '-']) => {
             to_text(&cast(array, &DataType::Timestamp(*unit, Some(UTC.into())))?, field)
         }
+        DataType::Int32 => spelled::<Int32Type>(array, digits::integer),
+        DataType::Int64 => spelled::<Int64Type>(array, digits::integer),
+        &DataType::Decimal128(_, scale @ 0..) => spelled::<Decimal128Type>(array, |units, out| {
+            digits::decimal(units, scale as usize, out)
+        }),
+        DataType::Date32
+            if let days = array.as_primitive::<Date32Type>().values()
+                && days.iter().all(|day| digits::PLAIN_DAYS.contains(day)) =>
+        {
+            spelled::<Date32Type>(array, digits::date)
+        }
         DataType::Union(..) => displayed(array),
         nested if nested.is_nested() => to_json(array, field),
         bytes if is_binary(bytes) => displayed(array),
         _ => Ok(strict_cast(array, &DataType::Utf8)?.as_string().clone()),
     }
+}
+
+fn spelled<T: ArrowPrimitiveType>(
+    array: &ArrayRef,
+    spell: impl Fn(T::Native, &mut Vec<u8>),
+) -> Result<StringArray> {
+    let values = array.as_primitive::<T>().values();
+    build(array, |row, out| spell(values[row], out))
 }
 
 pub(crate) fn is_binary(data_type: &DataType) -> bool {

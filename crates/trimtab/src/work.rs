@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use trimtab_io::Split;
 use trimtab_plan::KeyRange;
-use trimtab_shuffle::{Groups, Layout, Merge, Run, Slice, Workspace};
+use trimtab_shuffle::{Groups, Layout, Merge, Record, Run, Slice, Workspace};
 
 use crate::Result;
 use crate::frontier::{Claims, CutPoint, Frontier};
@@ -120,6 +120,34 @@ impl<'a> Shuffle<'a> {
             end += slices[index].records();
             Ok((slices[index].open(workspace)?, start..end))
         })
+    }
+
+    /// Calls `each` on every record that is still the attempt's, and with `None` after each claimed
+    /// batch. Nothing may be held back past that, or the claims would outrun the user's code.
+    #[inline(always)]
+    pub fn for_each_record(
+        mut self,
+        mut each: impl FnMut(Option<Record>) -> Result<()>,
+    ) -> Result<()> {
+        for merge in self.merges() {
+            let (mut merge, mut records) = merge?;
+            // Also asked at the end, which tells the scheduler that everything has been read.
+            while self.claims.covers(records.start)? && !records.is_empty() {
+                let batch_end = self.claims.granted.min(records.end);
+                while records.start < batch_end && merge.advance()? {
+                    records.start += 1;
+                    let record = merge.record();
+                    if let Some(meter) = self.meter {
+                        meter.borrow_mut().enter(record.key);
+                        meter.borrow_mut().count(record.value);
+                    }
+                    each(Some(record))?;
+                }
+                assert_eq!(records.start, batch_end, "a slice knows how many records it has");
+                each(None)?;
+            }
+        }
+        Ok(())
     }
 
     /// Calls `each` on every key that is still the attempt's when its turn comes.

@@ -280,3 +280,29 @@ fn a_plan_is_sampled_from_rows() {
     );
     assert_eq!(sorted(&sandbox.prints(&script)), ["007", "007", "7"]);
 }
+
+#[test]
+fn a_run_with_no_program_and_no_key_converts_in_input_order() {
+    let rows: String = (0..500).map(|row| format!("{},2027-01-31,{row}.50\n", row % 7)).collect();
+    let sandbox = with_file("in.csv", format!("n,day,price\n{rows}"));
+    sandbox
+        .succeeds("trimtab run in.csv -o in.parquet --types 'n:int,day:date,price:decimal(9,2)'");
+    let back = sandbox.prints("trimtab run in.parquet -o - --output-format csv");
+    assert_eq!(back, format!("n,day,price\n{rows}"));
+}
+
+#[test]
+fn rows_sort_as_their_lines_do() {
+    let row = |row| format!("t{},{},2027-01-{:02},{row}\n", row % 3, row % 11 - 5, row % 28 + 1);
+    let sandbox =
+        with_file("in.csv", format!("a,b,c,d\n,,,0\n{}", String::from_iter((1..3000).map(row))));
+    for key in ["c:desc,b", "a:desc", "b:text,c"] {
+        let sort = format!(
+            "trimtab sort in.csv -o - --types b:int,c:date --key {key} --memory 512K --workers 2"
+        );
+        let lines = sandbox.prints(&format!("{sort} --output-format text | cut -f 4"));
+        assert_eq!(sandbox.prints(&format!("{sort} --no-output-header | cut -d , -f 4")), lines);
+    }
+    sandbox
+        .fails("trimtab sort in.csv -o out --key a:int", &["in.csv, line 3", "column 1 is \"t1\""]);
+}

@@ -66,6 +66,7 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// `guess` is where the column is if the row is like those before.
+    #[inline]
     fn set(&mut self, name: &str, guess: usize, value: &'a [u8]) {
         let index = match self.names.get(guess) {
             Some(known) if known == name => guess,
@@ -75,13 +76,24 @@ impl<'a> Table<'a> {
                 self.names.len() - 1
             }),
         };
-        self.columns[index].resize(self.rows, NONE);
-        self.columns[index].push(value);
+        self.set_at(index, value);
+    }
+
+    #[inline(always)]
+    fn set_at(&mut self, index: usize, value: &'a [u8]) {
+        let column = &mut self.columns[index];
+        if column.len() != self.rows {
+            column.resize(self.rows, NONE);
+        }
+        column.push(value);
     }
 
     fn set_items(&mut self, dict: &'a [u8]) -> Result<(), Failure> {
         for (position, (name, value)) in items(dict).enumerate() {
             match Cell::first(name) {
+                Cell::Text(name) if self.names.get(position).is_some_and(|usual| name == usual) => {
+                    self.set_at(position, value)
+                }
                 Cell::Text(name) => self.set(utf8(name)?, position, value),
                 other => {
                     return Err(Failure::of_record(format!(
@@ -146,7 +158,8 @@ pub fn batch<'a>(
     let (mut table, mut numbered, names) = (Table::default(), Vec::new(), layout.names.as_deref());
     let stored = layout.fields.iter().map(|field| field.name()).filter(|_| names.is_none());
     names.into_iter().flatten().chain(stored).for_each(|name| table.set(name, usize::MAX, NONE));
-    let mut fields = Vec::new();
+    // Of the members of a tuple, among the table's columns.
+    let (mut fields, mut places) = (Vec::new(), Vec::new());
     for record in records {
         fields.clear();
         match Cell::first(record) {
@@ -168,7 +181,12 @@ pub fn batch<'a>(
         }
         for (position, (name, value)) in names.unwrap_or(&numbered).iter().zip(&fields).enumerate()
         {
-            table.set(name, position, value);
+            if let Some(&index) = places.get(position) {
+                table.set_at(index, value);
+            } else {
+                table.set(name, position, value);
+                places.push(table.numbers[name]);
+            }
         }
         table.rows += 1;
     }
@@ -201,6 +219,7 @@ fn rendered(values: &[&[u8]], holding: Holding) -> Result<ArrayRef, Failure> {
                 json::write(value, &mut buffer)?;
                 column.append_value(utf8(&buffer)?);
             }
+            (Cell::Int(integer), _) => column.append_value(itoa::Buffer::new().format(integer)),
             (scalar, _) => {
                 write!(column, "{scalar}").map_err(|_| {
                     Failure::of_record(format!("a {} is out of range", scalar.type_name()))

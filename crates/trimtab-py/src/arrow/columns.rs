@@ -5,8 +5,7 @@ use trimtab::rows::arrow_array::cast::AsArray;
 use trimtab::rows::arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, StringArray, types};
 use trimtab::rows::arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use trimtab::rows::arrow_schema::{DataType, Field, TimeUnit};
-use trimtab::rows::formats::is_json;
-use trimtab::rows::formats::strict_cast;
+use trimtab::rows::formats::{is_json, strict_cast, to_text};
 
 use crate::python::Failure;
 use crate::values::{Cell, json};
@@ -67,7 +66,9 @@ impl Column {
             float if float.is_floating() => Values::Float(
                 cast(DataType::Float64)?.as_primitive::<types::Float64Type>().values().clone(),
             ),
-            decimal if decimal.is_numeric() => Values::Decimal(text()?),
+            decimal if decimal.is_numeric() => {
+                Values::Decimal(to_text(array, field).map_err(|_| unreadable())?)
+            }
             DataType::Boolean => Values::Bool(array.as_boolean().clone()),
             DataType::Binary
             | DataType::LargeBinary

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use serde::Deserialize;
-use trimtab::rows::{Format, ReadOptions, RecordBatch, SchemaRef};
+use trimtab::rows::{Format, ReadOptions, RecordBatch, SchemaRef, SortKeys};
 use trimtab::{BString, Dataset, Emitter, Job, UserResult};
 
 use super::columns::Column;
 use super::{ColumnName, Known};
 use crate::python::Failure;
 use crate::steps::{Object, Records, Selector};
+use crate::values::key::{self, KeyBytes, Use};
 use crate::values::{Cell, unpack};
 
 #[derive(Deserialize)]
@@ -213,6 +214,23 @@ impl Rows {
                 Ok(!out.has_failed())
             })
         })
+    }
+
+    /// Without Python.
+    pub fn sort(self, key: &Selector, is_reversed: bool) -> UserResult<Rows> {
+        let key = self.pick(key)?;
+        let keys = move |batch: &RecordBatch, take: SortKeys| {
+            let (key, mut packed, mut encoded) = (key.of(batch)?, Vec::new(), Vec::new());
+            for_each_row(batch, |row| {
+                packed.clear();
+                key.write(row, &mut packed)?;
+                key::encode(&packed, Use::Order { is_reversed }, &mut encoded)?;
+                take(&encoded)?;
+                Ok(true)
+            })
+        };
+        let show = |key: &[u8]| format!("{:.200}", format!("{:?}", KeyBytes(key)));
+        Ok(Rows { batches: self.batches.sort_rows(self.schema.clone(), keys, show)?, ..self })
     }
 
     pub fn packed(self) -> Dataset<BString> {

@@ -269,10 +269,16 @@ impl Records {
         reverse: bool,
         functions: &Arc<Functions>,
     ) -> UserResult<Records> {
+        let records = match self {
+            Records::Rows(rows) if !rows.is_whole_objects && key.columns().is_some() => {
+                return Ok(Records::Rows(rows.sort(key, reverse)?));
+            }
+            other => other,
+        };
         let source = Source::Parts { key: key.clone(), value: Selector::Whole };
         let grouping = Grouping { source, order_by: None, reverse: false, sorted: true };
         let Groups { grouped, .. } = grouping.with_keys(
-            (self, known),
+            (records, known),
             Use::Order { is_reversed: reverse },
             false,
             functions,

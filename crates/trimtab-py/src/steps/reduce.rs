@@ -167,6 +167,9 @@ impl Groups {
             }
             Fold::Sum => {
                 let sums = self.grouped.combine(|total, more| {
+                    if total.add_decimal(&more) {
+                        return;
+                    }
                     refuse_text(&more);
                     total
                         .add(more, |total, more| python::ADD.get(total.py())?.call1((total, more)));

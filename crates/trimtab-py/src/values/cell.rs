@@ -11,8 +11,13 @@ pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// The first byte of the cells that are too usual to go through serde. An integer's counts the bytes
 /// that follow, and a short text's too.
+const NONE: u8 = 0;
 const END: u8 = 0x20;
 const SPELLED: u8 = 0x21;
+const TUPLE: u8 = 0x22;
+const LIST: u8 = 0x23;
+const DICT: u8 = 0x24;
+const FLOAT: u8 = 0x25;
 const INT: u8 = 0x30;
 const SHORT_TEXT: u8 = 0x80;
 
@@ -21,7 +26,6 @@ const SHORT_TEXT: u8 = 0x80;
 pub enum Cell<'a> {
     None,
     Bool(bool),
-    Float(f64),
     /// UTF-8, except that it may hold lone surrogates.
     Text(&'a BStr),
     Bytes(&'a BStr),
@@ -38,10 +42,15 @@ pub enum Cell<'a> {
     /// Nanoseconds.
     Duration(i128),
     Pickle(&'a BStr),
+    #[serde(skip)]
     Tuple,
+    #[serde(skip)]
     List,
     /// Keys and values in turn.
+    #[serde(skip)]
     Dict,
+    #[serde(skip)]
+    Float(f64),
     #[serde(skip)]
     Int(i64),
     #[serde(skip)]
@@ -60,19 +69,24 @@ impl<'a> Cell<'a> {
     pub fn write(self, out: &mut Vec<u8>) {
         match self {
             Cell::Int(integer) => {
-                let zigzag = (integer << 1 ^ integer >> 63) as u64;
-                let length = (u64::BITS - zigzag.leading_zeros()).div_ceil(8) as usize;
+                let (bytes, length) = packed_int(integer);
                 // A copy of fixed length needs no call.
-                let end = out.len() + 1 + length;
-                out.extend_from_slice(
-                    &(u128::from(zigzag) << 8 | u128::from(INT + length as u8)).to_le_bytes(),
-                );
+                let end = out.len() + length;
+                out.extend_from_slice(&bytes);
                 out.truncate(end);
             }
             Cell::Text(text) if text.len() < 0x80 => {
                 out.push(SHORT_TEXT + text.len() as u8);
                 append(out, text);
             }
+            Cell::Float(float) => {
+                out.push(FLOAT);
+                out.extend_from_slice(&float.to_le_bytes());
+            }
+            Cell::None => out.push(NONE),
+            Cell::Tuple => out.push(TUPLE),
+            Cell::List => out.push(LIST),
+            Cell::Dict => out.push(DICT),
             Cell::End => out.push(END),
             Cell::Spelled => out.push(SPELLED),
             other => trimtab::append_value(&other, out).expect("a cell is plain data"),
@@ -99,6 +113,14 @@ impl<'a> Cell<'a> {
                 };
                 (Cell::Int((zigzag >> 1) as i64 ^ -(zigzag as i64 & 1)), after)
             }
+            FLOAT => {
+                let (bytes, rest) = rest.split_first_chunk().expect("the bytes are packed");
+                (Cell::Float(f64::from_le_bytes(*bytes)), rest)
+            }
+            NONE => (Cell::None, rest),
+            TUPLE => (Cell::Tuple, rest),
+            LIST => (Cell::List, rest),
+            DICT => (Cell::Dict, rest),
             END => (Cell::End, rest),
             SPELLED => (Cell::Spelled, rest),
             _ => postcard::take_from_bytes(packed).expect("the bytes are packed"),
@@ -133,6 +155,14 @@ impl<'a> Cell<'a> {
             Cell::Pickle(_) | Cell::End | Cell::Spelled => "object",
         }
     }
+}
+
+/// The cell of an integer, with padding after it, and its length without that.
+#[inline(always)]
+pub fn packed_int(integer: i64) -> ([u8; 16], usize) {
+    let zigzag = (integer << 1 ^ integer >> 63) as u64;
+    let length = (u64::BITS - zigzag.leading_zeros()).div_ceil(8) as u8;
+    ((u128::from(zigzag) << 8 | u128::from(INT + length)).to_le_bytes(), 1 + usize::from(length))
 }
 
 pub fn date(days: i32) -> Option<NaiveDate> {
@@ -178,6 +208,7 @@ impl fmt::Display for Cell<'_> {
 }
 
 /// Takes one whole value from the front.
+#[inline]
 fn take_value<'a>(packed: &mut &'a [u8]) -> &'a [u8] {
     let (start, mut open) = (*packed, 0);
     loop {

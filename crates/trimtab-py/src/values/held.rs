@@ -4,8 +4,10 @@ use pyo3::prelude::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use trimtab::BStr;
 
+use super::cell::packed_int;
+use super::fixed::Fixed;
 use super::{Cell, Exactness, Packed, pack, unpack};
-use crate::python::{Failure, or_abort};
+use crate::python::{self, Failure, or_abort};
 
 thread_local! {
     #[expect(clippy::vec_box, reason = "lending them moves one word")]
@@ -34,6 +36,8 @@ pub enum Other {
     Packed(Vec<u8>),
     /// What a combiner has made, with the packed spelling of its key.
     Made(Option<Vec<u8>>, Py<PyAny>),
+    /// A sum of decimals so far, whose key has its usual spelling.
+    Sum(Fixed),
 }
 
 impl Held {
@@ -60,6 +64,7 @@ impl Held {
             Held::Float(float) => (None, float.into_pyobject(py)?.into_any()),
             Held::Other(other) => match *other {
                 Other::Made(spelling, object) => (spelling, object.into_bound(py)),
+                Other::Sum(sum) => (None, python::DECIMAL.get(py)?.call1((sum.to_string(),))?),
                 Other::Packed(packed) => {
                     let (spelling, value) = Packed(&packed).spelling_and_value();
                     (spelling.map(Vec::from), unpack(py, value)?)
@@ -106,6 +111,21 @@ impl Held {
         }
     }
 
+    /// Adds two decimals exactly and without Python, and returns whether it could.
+    #[inline]
+    pub fn add_decimal(&mut self, more: &Held) -> bool {
+        let fixed = |held: &Other| match held {
+            Other::Sum(sum) => Some(*sum),
+            Other::Packed(packed) if let Cell::Decimal(digits) = Cell::first(packed) => {
+                Fixed::parse(digits)
+            }
+            _ => None,
+        };
+        let (Held::Other(total), Held::Other(more)) = (self, more) else { return false };
+        let sum = fixed(total).and_then(|total| total.checked_add(fixed(more)?));
+        sum.map(|sum| **total = Other::Sum(sum)).is_some()
+    }
+
     /// Appends the packed form, with any spelling.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -114,6 +134,7 @@ impl Held {
             Held::Float(float) => Cell::Float(*float).write(out),
             Held::Other(other) => match &**other {
                 Other::Packed(packed) => out.extend_from_slice(packed),
+                Other::Sum(sum) => Cell::Decimal(&sum.to_string()).write(out),
                 Other::Made(spelling, object) => {
                     if let Some(spelling) = spelling {
                         Cell::Spelled.write(out);
@@ -131,10 +152,19 @@ impl Held {
 impl Serialize for Held {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        with_buffers(|[packed, ..]| {
-            self.write(packed);
-            serializer.serialize_bytes(packed)
-        })
+        match self {
+            Held::Int(integer) => {
+                let (bytes, length) = packed_int(*integer);
+                serializer.serialize_bytes(&bytes[..length])
+            }
+            Held::Other(other) if let Other::Packed(packed) = &**other => {
+                serializer.serialize_bytes(packed)
+            }
+            _ => with_buffers(|[packed, ..]| {
+                self.write(packed);
+                serializer.serialize_bytes(packed)
+            }),
+        }
     }
 }
 

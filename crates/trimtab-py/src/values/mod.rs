@@ -4,6 +4,7 @@
 //! packed without Python, so only the user's functions need the interpreter.
 
 pub mod cell;
+mod fixed;
 mod held;
 pub mod json;
 pub mod key;

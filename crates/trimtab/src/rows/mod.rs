@@ -14,6 +14,7 @@
 mod aside;
 mod read;
 mod records;
+mod sort;
 pub(crate) mod write;
 
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ pub use trimtab_formats::{
     self as formats, Column, ColumnType, Format, Quoting, ReadOptions, RecordBatch, Schema,
     SchemaRef, WriteOptions, arrow_array, arrow_buffer, arrow_cast, arrow_schema, arrow_select,
 };
+
+pub use sort::SortKeys;
 
 use crate::{Dataset, Plan, Result, Text};
 

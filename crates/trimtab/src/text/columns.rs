@@ -123,8 +123,20 @@ impl Columns {
         self.0.iter().any(|column| column.index > Some(0))
     }
 
+    /// How many of a line's first columns hold them all.
+    #[cfg(feature = "formats")]
+    pub(crate) fn width(&self) -> usize {
+        self.0.iter().map(|column| column.index.map_or(usize::MAX, |at| at + 1)).max().unwrap_or(0)
+    }
+
+    /// Whether the column with this index matters.
+    #[cfg(feature = "formats")]
+    pub(crate) fn reads(&self, index: usize) -> bool {
+        self.0.iter().any(|column| column.index.is_none_or(|own| own == index))
+    }
+
     /// Quotes an encoded key for people.
-    pub(super) fn show(&self, mut key: &[u8]) -> String {
+    pub(crate) fn show(&self, mut key: &[u8]) -> String {
         if self.is_bare() {
             return excerpt(key);
         }
@@ -163,7 +175,7 @@ impl Columns {
 
     /// Bytes that compare as the line's columns do.
     #[inline(always)]
-    pub(super) fn encode<'a>(&self, line: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+    pub(crate) fn encode<'a>(&self, line: &'a [u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         match self.0[..] {
             [only] if only.is_text() && !only.descending => only.field(line),
             _ => {

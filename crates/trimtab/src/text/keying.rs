@@ -125,31 +125,20 @@ impl Keying {
     pub fn blocks_with(
         &self,
         attempt: &Attempt,
-        mut shuffle: Shuffle,
+        shuffle: Shuffle,
         sink: Sink<[u8]>,
         mut keep: impl FnMut(&[u8], &mut BlockBuilder, Sink<[u8]>) -> Result<bool>,
     ) -> Result<()> {
         let mut block = BlockBuilder::new(attempt);
-        for merge in shuffle.merges() {
-            let (mut merge, mut records) = merge?;
-            // Also asked at the end, which tells the scheduler that everything has been read.
-            while shuffle.claims.covers(records.start)? && !records.is_empty() {
-                let batch_end = shuffle.claims.granted.min(records.end);
-                while records.start < batch_end && merge.advance()? {
-                    records.start += 1;
-                    let record = merge.record();
-                    if let Some(meter) = shuffle.meter {
-                        meter.borrow_mut().enter(record.key);
-                        meter.borrow_mut().count(record.value);
-                    }
-                    if keep(record.key, &mut block, sink)? {
-                        self.append_record(record, &mut block, sink)?;
-                    }
+        shuffle.for_each_record(
+            #[inline(always)]
+            |record| match record {
+                Some(record) if keep(record.key, &mut block, sink)? => {
+                    self.append_record(record, &mut block, sink)
                 }
-                assert_eq!(records.start, batch_end, "a slice knows how many records it has");
-                block.flush(sink)?;
-            }
-        }
-        Ok(())
+                Some(_) => Ok(()),
+                None => block.flush(sink),
+            },
+        )
     }
 }
