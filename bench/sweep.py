@@ -25,7 +25,9 @@ Timings = dict[str, Timing]
 def measure(feature: Feature, data: Path, outputs: Path) -> Timings:
     """Each contender's best round."""
     contenders = feature.peers | feature.ours
-    paths = {name: outputs / f"{re.sub('[^A-Za-z]', '', name)}.{feature.output}" for name in contenders}
+    paths = {
+        name: outputs / f"{re.sub('[^A-Za-z]', '', name)}.{feature.output}" for name in contenders
+    }
     rounds: dict[str, list[Timing]] = {name: [] for name in contenders}
     outputs.mkdir(exist_ok=True)
     for _ in range(MOST_ROUNDS):
@@ -81,7 +83,9 @@ def main() -> None:
         subprocess.check_call(reading, stdout=subprocess.DEVNULL)
 
     timed = " | ".join(f"{size.capitalize()}, s | Ratio" for size in sizes)
-    print(f"| Feature | Interface | {timed} | Peak MiB | Fastest peer | Seconds | Peak MiB |", end=" ")
+    print(
+        f"| Feature | Interface | {timed} | Peak MiB | Fastest peer | Seconds | Peak MiB |", end=" "
+    )
     print(f"Growth of time | Of memory |\n|---|---|{'--:|--:|' * len(sizes)}--:|---|{'--:|' * 4}")
     for feature in FEATURES:
         if feature.name in (arguments.features or names):

@@ -82,7 +82,14 @@ def count(name: str, file: str, key: str, *more: Contenders) -> Feature:
 
 def convert(name: str, file: str, output: str, flags: str = "", *partition_by: str) -> Feature:
     ours = cli(f"run DATA/{file} {flags}") | python(name)
-    return Feature(name, ours, sql(f"SELECT * FROM {file.replace('.', '_')}", *partition_by), output)
+    return Feature(
+        name, ours, sql(f"SELECT * FROM {file.replace('.', '_')}", *partition_by), output
+    )
+
+
+def join(left: str, right: str, columns: str) -> Contenders:
+    """Each side's first column is its key."""
+    return cli(f"join DATA/{left} DATA/{right} --columns {columns} --output-format text")
 
 
 def typed(table: str) -> str:
@@ -165,7 +172,9 @@ FEATURES = [
     convert("parquet-to-csv", "lineitem.parquet", "csv"),
     convert("jsonl-to-parquet", "orders.jsonl", "parquet", typed("orders")),
     convert("parquet-to-jsonl", "orders.parquet", "jsonl"),
-    convert("partition", "flights.csv", "parquet", f"{typed('flights')} --partition-by dest", "dest"),
+    convert(
+        "partition", "flights.csv", "parquet", f"{typed('flights')} --partition-by dest", "dest"
+    ),
     convert("write-gzip", "orders.parquet", "csv.gz", "--compress gzip --output-format csv"),
     Feature(
         "filter",
@@ -200,10 +209,15 @@ FEATURES = [
         libraries("merge-sets"),
         sql("SELECT carrier, count(DISTINCT tailnum) FROM flights_csv GROUP BY carrier"),
     ),
-    Feature("join", libraries("join"), sql(JOIN.format("lineitem_parquet", "orders_parquet"))),
+    Feature(
+        "join",
+        join("lineitem.parquet", "orders.parquet", "l_orderkey,l_partkey,o_orderkey,o_custkey")
+        | libraries("join"),
+        sql(JOIN.format("lineitem_parquet", "orders_parquet")),
+    ),
     Feature(
         "join-skewed",
-        libraries("join-skewed"),
+        join("flights.csv", "airlines.csv", "carrier,tailnum,name") | libraries("join-skewed"),
         sql("SELECT carrier, tailnum, name FROM flights_csv JOIN airlines_csv USING (carrier)"),
     ),
     Feature(

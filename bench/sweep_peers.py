@@ -56,7 +56,12 @@ def duckdb_sql(query: str, *partition_by: str) -> None:
 def polars_tables(query: str) -> dict[str, Any]:
     import polars as pl
 
-    names: dict[str, Any] = {"int": pl.Int64, "float": pl.Float64, "date": pl.Date, "text": pl.String}
+    names: dict[str, Any] = {
+        "int": pl.Int64,
+        "float": pl.Float64,
+        "date": pl.Date,
+        "text": pl.String,
+    }
     found = {}
     for table, path, types in tables(query):
         schema = {column: names[kind] for column, kind in types.items()}
@@ -165,7 +170,9 @@ def polars_pagerank() -> None:
     ranks = pages.with_columns(rank=pl.lit(code.FIRST_RANK, pl.Int64))
     base = pages.with_columns(rank=pl.lit(code.BASE_RANK, pl.Int64))
     for _ in range(code.ROUNDS):
-        votes = links.join(ranks, on="page").select(page="to", rank=rank * 85 // 100 // pl.col("links"))
+        votes = links.join(ranks, on="page").select(
+            page="to", rank=rank * 85 // 100 // pl.col("links")
+        )
         ranks = pl.concat([base, votes]).group_by(page).agg(rank.sum())
     polars_text(ranks)
 

@@ -111,7 +111,9 @@ JOBS: dict[str, Callable[[], object]] = {
     "merge-sets": merge_sets,
     "join": lambda: join(read("lineitem.parquet"), read("orders.parquet")),
     "join-skewed": join_skewed,
-    "join-tables": lambda: join(*(trimtab.read_table(f"{data}/{one}") for one in ("lineitem", "orders"))),
+    "join-tables": lambda: join(
+        *(trimtab.read_table(f"{data}/{one}") for one in ("lineitem", "orders"))
+    ),
     "table": lambda: read("lineitem.parquet").write_table(output, "l_orderkey", 16, no_sync=True),
     "pandas-groups": lambda: groups("dest", "pandas"),
     "polars-groups": lambda: groups("tailnum", "polars"),
