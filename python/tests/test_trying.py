@@ -64,12 +64,12 @@ def test_arguments_that_may_be_secrets_are_not_repeated():
 
 def test_a_notebook_is_told_the_keyword(monkeypatch):
     monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
-    numbers = trimtab.from_items([1, 0])
+    numbers, copy = (trimtab.from_items([1, 0]) for _ in range(2))
     with pytest.raises(trimtab.Error) as failure:
         numbers.map(lambda number: 1 / number).collect()
     task = re.search(r"rerun='(.*)'$", str(failure.value))[1]
     with pytest.raises(trimtab.Error, match="ZeroDivisionError"):
-        numbers.map(lambda number: 1 / number).collect(rerun=task)
+        copy.map(lambda number: 1 / number).collect(rerun=task)
     with pytest.raises(trimtab.Cancelled, match="succeeded this time"):
         numbers.map(abs).collect(rerun=task)
 

@@ -32,6 +32,9 @@ class Partition(NamedTuple):
         """The name of its home node, which is that of the same partition of every table."""
         return _native.node_of_partition(_session.current().engine, self.entry)
 
+    def __repr__(self) -> str:
+        return f"<trimtab.Partition {self.number}: {self.rows} rows in {self.path!r}>"
+
     def read(
         self, columns: str | Sequence[str] | None = None, frame: _types.Frame = "arrow"
     ) -> Any:

@@ -40,9 +40,9 @@ impl Rerun {
                 let files = &inputs[rerun.stage.0];
                 for split in Arc::make_mut(splits) {
                     let is_same = |file: &&InputFile| {
-                        // Python's copy of a list or a frame has another name each time.
-                        let is_new_copy = || files.len() == 1 && !split.path().exists();
-                        (file.name == split.name() || file.remote.is_none() && is_new_copy())
+                        // Python's copy of a list or a frame has another name each time, so a
+                        // lone file goes by its size.
+                        (file.name == split.name() || files.len() == 1 && file.remote.is_none())
                             && file.size.unwrap_or(0) == split.file_size()
                     };
                     let changed = || unfit(&format!("{} is not the input it was", split.name()));
