@@ -8,7 +8,8 @@ use memmap2::MmapMut;
 use crate::budget::Claim;
 use crate::cursor::Cursor;
 use crate::record::Spans;
-use crate::{Merge, Result, RunFile, Workspace};
+use crate::run_file::damaged;
+use crate::{Error, Merge, Result, RunFile, Workspace};
 
 /// Records in shuffle order. Of two runs, the earlier one holds the earlier input.
 #[derive(Clone)]
@@ -61,6 +62,11 @@ impl Run {
             rank += 1;
         }
         Ok(rank)
+    }
+
+    pub(crate) fn damaged(&self) -> Error {
+        let Run::File(file) = self else { unreachable!("a run in memory is searched exactly") };
+        Error::Read { path: file.path().into(), cause: damaged() }
     }
 
     pub(crate) fn key_at(&self, record: u64) -> Result<Vec<u8>> {

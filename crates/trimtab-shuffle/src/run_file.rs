@@ -124,6 +124,7 @@ impl RunFile {
         let [offset, checksum, rank, end] =
             [0, 8, 16, 24].map(|at| u64::from_le_bytes(array(&entry, at)));
         let length = end.checked_sub(offset).filter(|&length| length <= self.largest_block as u64);
+        let length = length.filter(|_| rank < self.records);
         Ok(Block { offset, length: length.ok_or_else(damaged)? as usize, checksum, rank })
     }
 
@@ -201,7 +202,7 @@ impl RunFile {
     }
 }
 
-fn damaged() -> io::Error {
+pub(crate) fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "it is damaged")
 }
 

@@ -26,6 +26,12 @@ fn ranks(runs: &[Run], key: &[u8]) -> Result<Vec<u64>> {
     runs.iter().map(|run| run.rank(key)).collect()
 }
 
+/// A search of a file verifies no checksums, so ranks that are out of order show damage.
+fn check_order(runs: &[Run], lesser: &[u64], greater: &[u64]) -> Result<()> {
+    let wrong = (0..runs.len()).find(|&run| lesser[run] > greater[run]);
+    wrong.map_or(Ok(()), |run| Err(runs[run].damaged()))
+}
+
 /// In each run, where the position's key starts, and where the records that it touches end.
 /// And how many records of all runs lie before it.
 fn bounds(runs: &[Run], position: &Position) -> Result<(Vec<u64>, Vec<u64>, u64)> {
@@ -34,6 +40,7 @@ fn bounds(runs: &[Run], position: &Position) -> Result<(Vec<u64>, Vec<u64>, u64)
         0 => starts.clone(),
         _ => ranks(runs, &Position::after(&position.key).key)?,
     };
+    check_order(runs, &starts, &ends)?;
     let before = sum(&ends).min(sum(&starts).saturating_add(position.rank));
     Ok((starts, ends, before))
 }
@@ -43,7 +50,13 @@ impl Slice {
     pub fn new(runs: Vec<Run>, range: &KeyRange) -> Result<Slice> {
         let (starts, first_key_ends, start) = bounds(&runs, &range.start)?;
         let (ends, end) = match &range.end {
-            Some(end) => bounds(&runs, end).map(|(_, ends, end)| (ends, end))?,
+            Some(position) => {
+                let (last_key_starts, ends, end) = bounds(&runs, position)?;
+                if range.start.key < position.key {
+                    check_order(&runs, &first_key_ends, &last_key_starts)?;
+                }
+                (ends, end)
+            }
             None => (runs.iter().map(Run::records).collect(), runs.iter().map(Run::records).sum()),
         };
         Ok(Slice { runs, starts, ends, first_key_ends, inside: start..end })
@@ -116,6 +129,12 @@ impl Slice {
             let into = (into / u128::from(sum(&highs) - sum(&lows))) as u64;
             let key = self.runs[longest].key_at(lows[longest] + into)?;
             let (starts, ends, _) = bounds(&self.runs, &Position { key: key.clone(), rank: 1 })?;
+            check_order(&self.runs, &lows, &starts)?;
+            check_order(&self.runs, &ends, &highs)?;
+            // Or else the next round would be this one again.
+            if !(starts[longest]..ends[longest]).contains(&(lows[longest] + into)) {
+                return Err(self.runs[longest].damaged());
+            }
             let records = sum(&starts)..sum(&ends);
             if records.contains(&target) && may_chop {
                 return Ok(Some((wanted, Position { key, rank: target - records.start })));

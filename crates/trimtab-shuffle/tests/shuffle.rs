@@ -1,10 +1,11 @@
 //! The shuffle against a stable sort of all records.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use trimtab_plan::{CostModel, Cutting, Histogram, KeyRange};
+use trimtab_plan::{CostModel, Cutting, Histogram, KeyRange, Position};
 use trimtab_shuffle::{
     Budget, CombineTable, Groups, HeldMemory, Layout, Merge, Record, Run, ShuffleWriter, Slice,
     Workspace, stable_hash,
@@ -176,6 +177,35 @@ fn a_damaged_run_is_an_error() {
             trimtab_shuffle::Result::Ok(())
         };
         assert!(read_all().is_err(), "byte {at}");
+    }
+}
+
+#[test]
+fn a_search_that_damage_misleads_is_an_error() {
+    let row = |key| Row { key: vec![key], order: Vec::new(), value: vec![0; 150] };
+    let node = Node::new(64 << 10, false);
+    let (runs, _) = node.map(&Vec::from_iter((0..12).map(row)), Layout::Sorted, 1);
+    let (path, workspace) = (node.folder.path().join("map-0/run-0"), node.workspace("r".into()));
+    let read = |keys: Range<u8>| {
+        let [start, end] = [keys.start, keys.end].map(|key| Position::before([key]));
+        // As in a job, the last range has no end, so that each block is read by someone.
+        let end = (keys.end < 12).then_some(end);
+        let slice = Slice::new(runs.clone(), &KeyRange { start, end })?;
+        slice.cut(1..slice.records(), slice.records() / 2, true)?;
+        let mut merge = slice.open(&workspace)?;
+        (0..slice.records()).try_for_each(|_| merge.advance().map(drop))
+    };
+    let intact = std::fs::read(&path).unwrap();
+    let index = intact.len() - 4 * 24 - 8;
+    let first_keys = (0..4).map(|block| block * 3 * 154 + 3);
+    for at in first_keys.chain(index..intact.len()) {
+        for flip in [1, 2, 4, 8, 0xff] {
+            let mut damaged = intact.clone();
+            damaged[at] ^= flip;
+            std::fs::write(&path, damaged).unwrap();
+            let results = [0..3, 3..4, 4..9, 9..12].map(read);
+            assert!(results.iter().any(Result::is_err), "byte {at}");
+        }
     }
 }
 
