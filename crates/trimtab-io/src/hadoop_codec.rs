@@ -3,7 +3,6 @@
 //! Its Snappy and LZ4 files are a series of blocks. A block is its unpacked size, and then chunks
 //! that each follow their packed size. Sizes are four bytes, big-endian.
 
-use std::fs::File;
 use std::io::{self, BufRead, Cursor, ErrorKind, Read, Write};
 
 use flate2::bufread::ZlibDecoder;
@@ -12,6 +11,8 @@ use flate2::bufread::ZlibDecoder;
 const WRITTEN_BLOCK: usize = 128 << 10;
 /// A larger size is taken for damage, and not for a reason to allocate it.
 const LARGEST_CHUNK: usize = 64 << 20;
+/// No byte of LZ4 unpacks to more, and Snappy stays far below it.
+const BEST_RATIO: usize = 255;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Packing {
@@ -47,7 +48,7 @@ impl<R: BufRead> BlockReader<R> {
         self.file.read_exact(&mut self.packed)?;
         self.chunk.set_position(0);
         let chunk = self.chunk.get_mut();
-        chunk.resize(self.left_in_block.min(LARGEST_CHUNK), 0);
+        chunk.resize(self.left_in_block.min(LARGEST_CHUNK).min(size * BEST_RATIO), 0);
         let size = match self.packing {
             Packing::Snappy => snap::raw::Decoder::new().decompress(&self.packed, chunk)?,
             Packing::Lz4 => {
@@ -75,7 +76,7 @@ impl<R: BufRead> Read for BlockReader<R> {
     }
 }
 
-pub(crate) fn write_blocks(packing: Packing, file: &mut File, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write_blocks(packing: Packing, mut file: impl Write, bytes: &[u8]) -> io::Result<()> {
     for block in bytes.chunks(WRITTEN_BLOCK) {
         let packed = match packing {
             Packing::Snappy => snap::raw::Encoder::new().compress_vec(block)?,
@@ -109,5 +110,17 @@ impl<R: BufRead> Read for DeflateReader<R> {
             self.0 = ended.map(|ended| ZlibDecoder::new(ended.into_inner()));
         }
         Ok(0)
+    }
+}
+
+#[test]
+fn a_chunk_gets_the_room_that_it_can_fill_and_not_what_its_block_claims() {
+    for packing in [Packing::Snappy, Packing::Lz4] {
+        let (zeros, mut file, mut unpacked) = (vec![0; WRITTEN_BLOCK], Vec::new(), Vec::new());
+        write_blocks(packing, &mut file, &zeros).unwrap();
+        file[0] = 0x7f;
+        let mut reader = BlockReader::new(packing, &file[..]);
+        assert!(reader.read_to_end(&mut unpacked).is_err() && unpacked == zeros);
+        assert!(reader.chunk.get_ref().capacity() < 4 << 20);
     }
 }
