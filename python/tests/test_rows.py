@@ -139,6 +139,14 @@ def test_a_value_is_never_changed_or_dropped(records, options, says):
     assert not Path("out").exists()
 
 
+def test_parquet_with_a_codec_that_is_lacking_names_it():
+    table = pyarrow.table({"a": [1], "b": [2]})
+    pyarrow.parquet.write_table(table, "in.parquet", compression={"a": "zstd", "b": "brotli"})
+    assert trimtab.read("in.parquet", columns=["a"]).collect() == [{"a": 1}]
+    with pytest.raises(trimtab.Error, match="in.parquet: it is compressed with Brotli"):
+        trimtab.read("in.parquet").collect()
+
+
 def test_frames_in_and_out():
     table = pyarrow.table({"k": ["a", "b", "a"], "n": pyarrow.array([2**60 + 1, None, 3])})
     for frame in (table, polars.from_arrow(table), table.to_pandas(types_mapper=pandas.ArrowDtype)):

@@ -1,5 +1,5 @@
 use trimtab::rows::formats::lines::Fields;
-use trimtab::rows::formats::to_text;
+use trimtab::rows::formats::{respell_numbers, to_text};
 use trimtab::rows::{Column, ColumnType, ReadOptions, Rows, Schema};
 use trimtab::{BStr, BString, Error, Grouped, Job, Plan, Result};
 
@@ -80,7 +80,8 @@ impl Count {
 /// Groups the value 1 under each row, as a line.
 fn group_rows(rows: Rows) -> Grouped<BString, u64> {
     rows.batches().group_pairs(|batch, pairs| {
-        let (columns, mut key) = (Fields::of_batch(batch).map_err(Error::from)?, Vec::new());
+        let columns = respell_numbers(batch).and_then(|batch| Fields::of_batch(&batch));
+        let (columns, mut key) = (columns.map_err(Error::from)?, Vec::new());
         if let [only] = &columns[..] {
             (0..batch.num_rows()).for_each(|row| pairs.emit(BStr::new(only.get(row, &mut key)), 1));
             return Ok(());

@@ -137,6 +137,7 @@ pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Re
             let counts: Int64Array = text.iter().map(|cell| duration(cell?, *unit)).collect();
             cast(&counts, data_type)?
         }
+        integer if integer.is_integer() => integers(&text, integer)?,
         _ => cast(&text, data_type)?,
     };
     let nulls = parsed.logical_nulls();
@@ -152,6 +153,16 @@ pub(crate) fn parse(text: StringArray, field: &Field, faults: &mut Faults) -> Re
         }
     }
     Ok(parsed)
+}
+
+/// pandas writes `12.0` in a column of integers that has a gap. `12.000` may be twelve thousand.
+fn integers(text: &StringArray, data_type: &DataType) -> Result<ArrayRef> {
+    let parsed = cast(text, data_type)?;
+    if parsed.null_count() == text.null_count() {
+        return Ok(parsed);
+    }
+    let whole = text.iter().map(|cell| cell.map(|cell| cell.strip_suffix(".0").unwrap_or(cell)));
+    Ok(cast(&whole.collect::<StringArray>(), data_type)?)
 }
 
 fn from_hex(text: &StringArray, field: &Field, faults: &mut Faults) -> BinaryArray {

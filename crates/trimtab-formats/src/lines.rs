@@ -47,7 +47,10 @@ pub fn sortable_time(field: &str) -> Option<String> {
     {
         return Some([field, "T00:00:00"].concat());
     } else if let Ok(instant) = string_to_datetime(&*ZONE, field) {
-        return Some(format!("{:?}", instant.naive_utc()));
+        let text = format!("{:?}", instant.naive_utc());
+        // A zone can carry 9999-12-31 into the year `+10000`, and 0000-01-01 into `-0001`. A minus
+        // sorts before the digits as it should, but so does a plus.
+        return Some(if text.starts_with('+') { text.replace('+', ">") } else { text });
     }
     Some(format!("{:?}", time64ns_to_time(string_to_time_nanoseconds(field).ok()?)?))
 }

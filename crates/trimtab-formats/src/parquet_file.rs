@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterProperties;
 use trimtab_io::{Codec, Input};
 
@@ -31,8 +32,17 @@ fn unreadable(name: &str, file: &Input, cause: impl std::fmt::Display) -> Error 
     if let Some(cause) = file.failure() {
         return trimtab_io::Error::on("read", name.as_ref())(cause).into();
     }
-    let why = "it is not Parquet, is truncated or damaged, or has a codec other than Snappy, gzip, zstd and LZ4";
-    Error::at(name, format!("{why} ({cause})"))
+    Error::at(name, format!("it is not Parquet, or is truncated or damaged ({cause})"))
+}
+
+fn check_codec(name: &str, chunk: &ColumnChunkMetaData) -> Result<()> {
+    let codec = match chunk.compression() {
+        Compression::BROTLI(_) => "Brotli",
+        Compression::LZO => "LZO",
+        _ => return Ok(()),
+    };
+    let remedy = "write the file again with Snappy, gzip, zstd or LZ4";
+    Err(Error::at(name, format!("it is compressed with {codec}, which trimtab lacks; {remedy}")))
 }
 
 impl ParquetReader {
@@ -89,6 +99,7 @@ impl ParquetReader {
                     .iter()
                     .enumerate()
                     .filter(|(leaf, _)| mask.leaf_included(*leaf));
+                read.clone().try_for_each(|(_, chunk)| check_codec(&name, chunk))?;
                 file.will_read(
                     index,
                     read.clone().map(|(_, chunk)| {

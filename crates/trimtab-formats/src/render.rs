@@ -31,7 +31,10 @@ pub(crate) fn json_string(json: &str) -> Option<Cow<'_, str>> {
 }
 
 /// Builds text from what `write` appends for each row that is not null.
-fn build(array: &dyn Array, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Result<StringArray> {
+pub(crate) fn build(
+    array: &dyn Array,
+    mut write: impl FnMut(usize, &mut Vec<u8>),
+) -> Result<StringArray> {
     let (mut cells, nulls) = (Cells::with_capacity(array.len()), array.logical_nulls());
     for row in 0..array.len() {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {

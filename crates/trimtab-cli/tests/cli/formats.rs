@@ -58,6 +58,66 @@ fn an_ambiguous_file_names_the_flag_that_settles_it() {
 }
 
 #[test]
+fn a_title_that_fits_the_rows_is_not_taken_for_the_header() {
+    let rows = "zip,city\n007,a\n7,b\n007,c\n";
+    for (text, skip) in [
+        (format!("Sales, by zip\n{rows}"), 1),
+        (format!("Sales,by zip\n\n{rows}"), 2),
+        (format!("Exported,2027-01-31\nRows,\n{rows}"), 2),
+        (format!("Place,,Other\n{}", rows.replace('\n', ",x\n")), 1),
+        (format!("Sales\n{rows}The end\n"), 1),
+        ("Staff, by city\n\nname,city\nAnn,Ely\n".into(), 2),
+    ] {
+        let says = ["looks like a title", &format!("--skip-rows {skip};")];
+        with_file("in.csv", text).fails("trimtab sort in.csv -o out", &says);
+    }
+}
+
+#[test]
+fn a_header_with_one_sign_of_a_title_is_the_header() {
+    for text in [
+        "name,size\nAnn,n/a\nBo,1\nCy,2\n",
+        ",city\nAnn,Ely\nBo,Rye\n",
+        ",size\nAnn,1\nBo,n/a\nCy,2\nDi,3\n",
+        "name, city\nAnn,Ely\nBo,Rye\n",
+        "name,city\n\nAnn,Ely\nBo,Rye\n",
+    ] {
+        let counts = with_file("in.csv", text).prints("trimtab count in.csv -o -");
+        assert_eq!(sorted(&counts)[..2], ["Ann\t1", "Bo\t1"], "{text}");
+    }
+}
+
+#[test]
+fn integers_may_be_written_as_pandas_writes_those_with_a_gap() {
+    let sandbox = with_file("in.csv", "n,s\n12.0,a\n,b\n-3.0,c\n9,d\n");
+    let sort = |flags| sandbox.prints(&format!("trimtab sort in.csv -o - {flags}"));
+    assert_eq!(sort("--key n --types n:int"), "n,s\n,b\n-3,c\n9,d\n12,a\n");
+    assert_eq!(sort("--key n:int"), "n,s\n,b\n-3.0,c\n9,d\n12.0,a\n");
+    for value in ["12.000", ".0"] {
+        sandbox.write("in.csv", format!("n\n{value}\n"));
+        for flags in ["--types n:int", "--key n:int"] {
+            sandbox.fails(&format!("trimtab sort in.csv -o out {flags}"), &["not an integer"]);
+        }
+    }
+}
+
+#[test]
+fn json_numbers_are_counted_by_value() {
+    let numbers = ["1", "1.0", "1e-05", "0.00001", "\"1\"", "1E0"];
+    let lines = numbers.map(|number| format!("{{\"n\":{number}}}\n")).concat();
+    let sandbox = with_file("in.jsonl", "{\"n\":2.50}\n".repeat(30_000) + &lines);
+    let counts = sandbox.prints("trimtab count in.jsonl -o - --key n");
+    assert_eq!(sorted(&counts), ["\"1\"\t1", "0.00001\t2", "1\t3", "2.5\t30000"]);
+}
+
+#[test]
+fn a_zone_that_carries_a_time_out_of_the_years_0_to_9999_keeps_its_order() {
+    let times = ["0000-01-01T00:00:00+01:00\n", "2027-01-31\n", "9999-12-31T23:59:59-05:00\n"];
+    let sandbox = with_file("in.txt", [times[2], times[1], times[0]].concat());
+    assert_eq!(sandbox.prints("trimtab sort in.txt -o - --key 1:time"), times.concat());
+}
+
+#[test]
 fn each_file_is_matched_by_name_and_a_missing_column_is_an_error() {
     let sandbox = with_file("in/a.csv", "zip,city\n007,a\n");
     sandbox.write("in/b.csv", "");

@@ -29,7 +29,8 @@ pub(super) fn encode(text: &[u8], integers_only: bool, out: &mut Vec<u8>) -> Opt
     let whole = take_digits(&mut rest);
     let (mut fraction, mut exponent) = (&[][..], 0);
     if !rest.is_empty() {
-        if integers_only {
+        // As in a column of rows that is declared `int`.
+        if integers_only && (whole.is_empty() || rest != b".0") {
             return None;
         } else if let (Some(tag), []) = (special(rest, negative), whole) {
             out.push(tag);

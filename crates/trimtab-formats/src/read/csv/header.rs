@@ -1,5 +1,7 @@
 //! Makes sense of the top of a CSV file: its delimiter, any title, and its header.
 
+use std::collections::HashSet;
+
 use super::scan::{Dialect, is_blank, scanner};
 use crate::error::{excerpt, listed};
 use crate::options::delimiter_byte;
@@ -37,6 +39,16 @@ impl Sampled {
         self.fields.iter().filter(|field| !field.is_empty()).count()
     }
 
+    fn has_number(&self) -> bool {
+        self.fields.iter().any(|field| looks_numeric(field))
+    }
+
+    /// Whether it has several fields, which all differ, and are neither empty nor numbers.
+    fn could_be_names(&self) -> bool {
+        let names: HashSet<_> = self.fields.iter().filter(|field| !field.is_empty()).collect();
+        names.len() == self.fields.len().max(2) && !self.has_number()
+    }
+
     fn has(&self, name: &str) -> bool {
         let is_made_up = |position, field: &[u8]| match name.strip_suffix(&format!("{position}")) {
             Some("column") => field.is_empty(),
@@ -45,6 +57,11 @@ impl Sampled {
         self.fields.iter().any(|field| field == name.trim_ascii().as_bytes())
             || (1..).zip(&self.fields).any(|(position, field)| is_made_up(position, field))
     }
+}
+
+/// Dates and numbers in any country's spelling count.
+fn looks_numeric(field: &[u8]) -> bool {
+    field.iter().any(u8::is_ascii_digit) && !field.iter().any(u8::is_ascii_alphabetic)
 }
 
 fn sample(text: &[u8], dialect: Dialect) -> Vec<Sampled> {
@@ -102,6 +119,11 @@ impl Reading {
 
     /// The row that looks like the header, if the first looks like a title.
     fn below_title(&self) -> Option<&Sampled> {
+        self.below_narrow_title().or_else(|| self.below_wide_title())
+    }
+
+    /// A title that has one field, or a width that no row has.
+    fn below_narrow_title(&self) -> Option<&Sampled> {
         let (first, last) = (self.rows.first()?, self.rows.last()?);
         let is_like_last = |row: &Sampled| row.fields.len() == last.fields.len();
         let header =
@@ -115,6 +137,31 @@ impl Reading {
             }
         };
         is_title.then(|| &self.rows[header])
+    }
+
+    /// A title that holds the delimiter may fit the rows, and so may one that has a footer to match.
+    /// A true header can show any one of the signs here, so it takes two.
+    fn below_wide_title(&self) -> Option<&Sampled> {
+        let (first, rest) = self.rows.split_first()?;
+        let (above, rest) = rest.split_at(rest.iter().position(Sampled::could_be_names)?);
+        let (header, below) = rest.split_first()?;
+        let width = header.fields.len();
+        let rows: Vec<_> = below.iter().filter(|row| row.fields.len() == width).collect();
+        if 2 * rows.len() <= below.len() || above.iter().any(|row| row.filled() == width) {
+            return None;
+        }
+        let heads_numbers = |column: usize| {
+            let numbers = rows.iter().filter(|row| looks_numeric(&row.fields[column])).count();
+            numbers == rows.len().max(2)
+        };
+        let follows_gap = |row: &Sampled, before: &Sampled| row.lines_before > before.lines;
+        let signs = [
+            (0..width).any(heads_numbers),
+            first.filled() != width || first.has_number(),
+            first.is_spaced && !header.is_spaced,
+            follows_gap(header, above.last().unwrap_or(first)) && !follows_gap(&below[0], header),
+        ];
+        (signs.iter().filter(|&&sign| sign).count() >= 2).then_some(header)
     }
 }
 
@@ -165,8 +212,9 @@ pub(in crate::read) fn read_header(
         readings.iter().filter(|reading| best.width() == 1 || reading.merit() == best.merit());
     if is_in_doubt && let Some(header) = suspects.find_map(Reading::below_title) {
         let (title, skip) = (excerpt(&top.fields[0]), window.lines + header.lines_before);
+        let line = skip + 1;
         return refuse(format!(
-            "{title} looks like a title, since the rows below have more fields. Pass over it with \
+            "{title} looks like a title, with the header on line {line}. Pass over it with \
              --skip-rows {skip}; if it is the header, give --names and --header"
         ));
     }
@@ -200,7 +248,7 @@ pub(in crate::read) fn read_header(
 
 impl Header {
     fn new(dialect: Dialect, mut names: Vec<String>, is_spaced: bool) -> Header {
-        let (mut seen, mut repeated) = (std::collections::HashSet::new(), Vec::new());
+        let (mut seen, mut repeated) = (HashSet::new(), Vec::new());
         for (position, name) in (1..).zip(&mut names) {
             if name.is_empty() {
                 *name = format!("column{position}");
