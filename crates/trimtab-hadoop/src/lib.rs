@@ -9,6 +9,8 @@
 mod arguments;
 mod classes;
 mod flags;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod input;
 mod job;
 mod keys;

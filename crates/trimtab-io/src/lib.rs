@@ -9,6 +9,8 @@ mod buffers;
 pub mod cache;
 mod codec;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hadoop_codec;
 pub mod hbase;
 pub mod hdfs;

@@ -32,6 +32,8 @@ mod engine;
 mod error;
 mod executor;
 mod frontier;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 #[cfg(feature = "formats")]
 pub mod hbase;
 mod job;

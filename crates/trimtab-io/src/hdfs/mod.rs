@@ -6,7 +6,7 @@ mod cluster;
 mod config;
 mod datanode;
 mod listing;
-mod packets;
+pub(crate) mod packets;
 mod publish;
 mod read;
 mod request;

@@ -96,7 +96,7 @@ fn field(mut message: &[u8], wanted: u64) -> io::Result<(u64, &[u8])> {
 }
 
 /// Gives exactly the bytes that were asked for, each after its checksum, or an error.
-pub(super) struct Packets<R> {
+pub(crate) struct Packets<R> {
     pub from: R,
     /// What has yet to be given, from the block's start.
     wanted: Range<u64>,

@@ -15,6 +15,8 @@ mod bridge;
 mod exchange;
 mod executor;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod head;
 mod mirror;
 mod probe;

@@ -1,6 +1,8 @@
 //! Where attempts run.
 
 mod digest;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod launch;
 mod processes;
 pub(crate) mod protocol;

@@ -20,6 +20,8 @@
 //! ```
 
 mod chunk;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod key;
 mod location;
 mod manifest;

@@ -1,6 +1,8 @@
 //! Lines of text, which move in blocks and can pass through other programs.
 
 mod columns;
+#[cfg(all(any(test, fuzzing), feature = "formats"))]
+pub(crate) mod fuzz;
 mod grouped;
 mod keying;
 mod merging;

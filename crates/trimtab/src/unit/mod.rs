@@ -14,6 +14,8 @@
 //! ```
 
 mod archive;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod install;
 mod names;
 mod store;
