@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! file:   block...  index
-//! block:  record...                    the first has its own key; later ones may repeat it
-//! index:  (offset, checksum, rank)...  one for each block, and one more offset for the end
+//! block:  record...                            the first has its own key; later ones may repeat it
+//! index:  (offset, checksum, rank, seal)...    one for each block, and one more offset for the end
 //! ```
 //!
-//! A block's rank is the number of records before it, and is part of its checksum.
+//! A block's rank is the number of records before it. Its seal is a checksum of all that a search
+//! looks at: the rank, and the first record's header and key. Both are part of its checksum.
 //! The index holds no keys, since keys may be huge, and is never loaded whole.
 
 use std::ffi::OsString;
@@ -27,7 +28,7 @@ use crate::bytes::{array, put};
 use crate::record::{Header, PADDING};
 use crate::{Error, Record, Result, Run, Slice, Workspace};
 
-const INDEX_ENTRY: u64 = 24;
+const INDEX_ENTRY: u64 = 32;
 /// A small run has about this many blocks, of at least this size. Every task reads a whole block at
 /// each end of its range, in each run, perhaps across a network.
 const BLOCKS: (usize, usize) = (512, 4 << 10);
@@ -74,6 +75,29 @@ struct Block {
     length: usize,
     checksum: u64,
     rank: u64,
+    seal: u64,
+}
+
+impl Block {
+    fn check_seal(&self, file: &Opened) -> io::Result<()> {
+        let mut head = vec![0; Header::MOST_BYTES];
+        file.read_exact_at(&mut head[..self.length.min(Header::MOST_BYTES)], self.offset)?;
+        head.resize(head_length(&head).min(self.length), 0);
+        file.read_exact_at(&mut head, self.offset)?;
+        let intact = bind(XxHash3_64::oneshot(&head), self.rank) == self.seal;
+        intact.then_some(()).ok_or_else(damaged)
+    }
+}
+
+/// Unlike with XOR, the same damage to two words of an index entry does not cancel out.
+fn bind(checksum: u64, word: u64) -> u64 {
+    XxHash3_64::oneshot_with_seed(word, &checksum.to_le_bytes())
+}
+
+/// Of the header and the key that a block starts with.
+fn head_length(block: &[u8]) -> usize {
+    let (header, key) = Header::read(block, 0);
+    key + header.key_code.saturating_sub(1)
 }
 
 impl RunFile {
@@ -121,17 +145,17 @@ impl RunFile {
     fn locate(&self, file: &Opened, block: u64) -> io::Result<Block> {
         let mut entry = [0; INDEX_ENTRY as usize + 8];
         file.read_exact_at(&mut entry, self.index_offset + block * INDEX_ENTRY)?;
-        let [offset, checksum, rank, end] =
-            [0, 8, 16, 24].map(|at| u64::from_le_bytes(array(&entry, at)));
+        let [offset, checksum, rank, seal, end] =
+            [0, 8, 16, 24, 32].map(|at| u64::from_le_bytes(array(&entry, at)));
         let length = end.checked_sub(offset).filter(|&length| length <= self.largest_block as u64);
         let length = length.filter(|_| rank < self.records);
-        Ok(Block { offset, length: length.ok_or_else(damaged)? as usize, checksum, rank })
+        Ok(Block { offset, length: length.ok_or_else(damaged)? as usize, checksum, rank, seal })
     }
 
     /// Reads and checks a block, pads it, and returns its length.
     pub(crate) fn read_block(&self, block: u64, into: &mut Vec<u8>) -> Result<usize> {
         self.with_file(|file| {
-            let Block { offset, length, checksum, rank } = self.locate(file, block)?;
+            let Block { offset, length, checksum, rank, seal } = self.locate(file, block)?;
             if into.len() < length + PADDING {
                 // The old bytes are dropped first, so that two large blocks are never held.
                 drop(std::mem::take(into));
@@ -141,14 +165,14 @@ impl RunFile {
             if let (Opened::File(file), true) = (file, self.is_uncached) {
                 leave_behind(file, offset..offset + length as u64);
             }
-            let intact = XxHash3_64::oneshot(&into[..length]) ^ rank == checksum;
+            let intact = bind(XxHash3_64::oneshot(&into[..length]) ^ rank, seal) == checksum;
             intact.then_some(length).ok_or_else(damaged)
         })
     }
 
     /// The number and rank of the last block that `is_early`, or of the first if none is.
     ///
-    /// Checksums are not verified here: a block that misleads the search fails when it is read.
+    /// A damaged block may mislead it, and is then the one found or the next. The caller checks those.
     fn search(
         &self,
         mut is_early: impl FnMut(&Opened, &Block) -> io::Result<bool>,
@@ -179,13 +203,18 @@ impl RunFile {
             let (header, at) = Header::read(&start, 0);
             Ok(start[at..at + header.key_code.saturating_sub(1).min(key.len())] < *key)
         };
-        let (number, rank) = self.search(&mut is_early)?;
+        let number = self.search(&mut is_early)?.0;
         self.with_file(|file| {
-            if !is_early(file, &self.locate(file, number)?)? {
-                return Ok(rank..rank);
+            // The task that reads these blocks may have done so before the damage.
+            let sealed = |number| {
+                self.locate(file, number).and_then(|block| block.check_seal(file).map(|()| block))
+            };
+            let found = sealed(number)?;
+            if !is_early(file, &found)? {
+                return Ok(found.rank..found.rank);
             }
             let is_last = number + 1 == self.blocks;
-            Ok(rank + 1..if is_last { self.records } else { self.locate(file, number + 1)?.rank })
+            Ok(found.rank + 1..if is_last { self.records } else { sealed(number + 1)?.rank })
         })
     }
 
@@ -284,11 +313,11 @@ impl<'a> RunWriter<'a> {
         let end = Header { key_code, order: order.len(), value: value.len() }.write(&mut header);
         let parts = [&header[..end], key_prefix, key, order, value];
         let mut checksum = XxHash3_64::new();
-        for part in parts {
-            checksum.write(part);
-            self.write(part)?;
-        }
-        self.index_block(parts.iter().map(|part| part.len()).sum(), checksum.finish());
+        parts[..3].iter().for_each(|part| checksum.write(part));
+        let of_head = checksum.finish();
+        parts[3..].iter().for_each(|part| checksum.write(part));
+        parts.iter().try_for_each(|part| self.write(part))?;
+        self.index_block(parts.iter().map(|part| part.len()).sum(), checksum.finish(), of_head);
         Ok(())
     }
 
@@ -301,16 +330,18 @@ impl<'a> RunWriter<'a> {
     fn end_block(&mut self) -> Result<()> {
         let block = &self.buffer[self.block_start..self.filled];
         if !block.is_empty() {
-            self.index_block(block.len(), XxHash3_64::oneshot(block));
+            let of_head = XxHash3_64::oneshot(&block[..head_length(block)]);
+            self.index_block(block.len(), XxHash3_64::oneshot(block), of_head);
             self.block_start = self.filled;
         }
         if self.filled + self.block_size > self.buffer.len() { self.flush() } else { Ok(()) }
     }
 
-    fn index_block(&mut self, length: usize, checksum: u64) {
+    fn index_block(&mut self, length: usize, checksum: u64, of_head: u64) {
         let rank = std::mem::replace(&mut self.block_rank, self.records);
-        self.index
-            .extend([self.offset, checksum ^ rank, rank].map(u64::to_le_bytes).as_flattened());
+        let seal = bind(of_head, rank);
+        let entry = [self.offset, bind(checksum ^ rank, seal), rank, seal];
+        self.index.extend(entry.map(u64::to_le_bytes).as_flattened());
         self.offset += length as u64;
         self.largest_block = self.largest_block.max(length);
     }

@@ -26,7 +26,7 @@ fn ranks(runs: &[Run], key: &[u8]) -> Result<Vec<u64>> {
     runs.iter().map(|run| run.rank(key)).collect()
 }
 
-/// A search of a file verifies no checksums, so ranks that are out of order show damage.
+/// Ranks that are out of order show damage that has passed the checksums.
 fn check_order(runs: &[Run], lesser: &[u64], greater: &[u64]) -> Result<()> {
     let wrong = (0..runs.len()).find(|&run| lesser[run] > greater[run]);
     wrong.map_or(Ok(()), |run| Err(runs[run].damaged()))

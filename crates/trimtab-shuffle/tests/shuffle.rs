@@ -196,7 +196,7 @@ fn a_search_that_damage_misleads_is_an_error() {
         (0..slice.records()).try_for_each(|_| merge.advance().map(drop))
     };
     let intact = std::fs::read(&path).unwrap();
-    let index = intact.len() - 4 * 24 - 8;
+    let index = intact.len() - 4 * 32 - 8;
     let first_keys = (0..4).map(|block| block * 3 * 154 + 3);
     for at in first_keys.chain(index..intact.len()) {
         for flip in [1, 2, 4, 8, 0xff] {
@@ -206,6 +206,36 @@ fn a_search_that_damage_misleads_is_an_error() {
             let results = [0..3, 3..4, 4..9, 9..12].map(read);
             assert!(results.iter().any(Result::is_err), "byte {at}");
         }
+    }
+}
+
+/// The tasks beside it may be done, so a task must itself notice the damage that would move its ends.
+#[test]
+fn damage_outside_a_range_never_moves_its_ends() {
+    // Blocks of several records, and records that are blocks of their own.
+    for value_size in [1500, 5000] {
+        let row = |key| Row { key: vec![key], order: Vec::new(), value: vec![7; value_size] };
+        let rows: Vec<_> = (0..12).map(|number| row(2 * number)).collect();
+        let node = Node::new(4 << 20, false);
+        let (runs, _) = node.map(&rows, Layout::Sorted, 1);
+        let path = node.folder.path().join("map-0/run-0");
+        let intact = std::fs::read(&path).unwrap();
+        let mut refusals = 0;
+        for at in (0..intact.len()).filter(|&at| intact[at] != 7) {
+            let mut damaged = intact.clone();
+            damaged[at] ^= 0x10;
+            std::fs::write(&path, damaged).unwrap();
+            for end in 1..24u8 {
+                let range = KeyRange { end: Some(Position::before([end])), ..KeyRange::default() };
+                match Slice::new(runs.clone(), &range) {
+                    Ok(slice) => {
+                        assert_eq!(slice.records(), u64::from(end.div_ceil(2)), "byte {at}")
+                    }
+                    Err(_) => refusals += 1,
+                }
+            }
+        }
+        assert!(runs.len() == 1 && refusals > 0);
     }
 }
 
