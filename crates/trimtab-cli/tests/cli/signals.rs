@@ -13,8 +13,8 @@ fn stuck_job(flags: &str) -> (Sandbox, Running, Vec<String>) {
     let sandbox = Sandbox::with_input(numbered(30_000));
     let reducer = r#"trap "" INT TERM HUP; sleep 600 & echo $$ $! $PPID >ids; mv ids stuck; wait"#;
     let job = sandbox.start(&format!(
-        "umask 0; exec trimtab run in -o out --memory 128K --workers 2 --reducers 1 \
-         --reduce '{reducer}' {flags}"
+        "umask 0; exec env --default-signal=HUP trimtab run in -o out --memory 128K --workers 2 \
+         --reducers 1 --reduce '{reducer}' {flags}"
     ));
     wait_until("the reducer starts", || sandbox.path("stuck").exists());
     let pids: Vec<String> = sandbox.read("stuck").split_whitespace().map(Into::into).collect();
@@ -27,9 +27,9 @@ fn wait_for_deaths(pids: &[String]) {
 }
 
 #[test]
-fn ctrl_c_or_sigterm_ends_all_children_and_removes_scratch() {
+fn ctrl_c_sigterm_or_sighup_ends_all_children_and_removes_scratch() {
     for executor in EXECUTORS {
-        for signal in [Signal::INT, Signal::TERM] {
+        for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
             let (sandbox, job, pids) = stuck_job(executor);
             if signal == Signal::INT {
                 job.press_ctrl_c()
@@ -44,6 +44,13 @@ fn ctrl_c_or_sigterm_ends_all_children_and_removes_scratch() {
             assert!(!sandbox.path("out").exists());
         }
     }
+}
+
+#[test]
+fn under_nohup_a_job_outlives_sighup() {
+    let sandbox = Sandbox::with_input("a\n");
+    let mapper = "kill -HUP $PPID; sleep 0.3; cat";
+    assert_eq!(sandbox.prints(&format!("nohup trimtab run in -o - --map '{mapper}'")), "a\n");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use clap::Parser;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::{
     Engine, EngineOptions, Error, Job, JobOptions, Jobs, Plan, Progress, Result, Summary,
@@ -58,7 +58,7 @@ pub fn main(build: impl Fn(&Job) -> UserResult<Plan> + Send + Sync + 'static) ->
 }
 
 /// Runs the job of that name to its end. The exit code is 2 for wrong arguments and 1 for any other
-/// failure. After SIGINT or SIGTERM it cleans up and dies of that signal.
+/// failure. After SIGINT, SIGTERM or SIGHUP it cleans up and dies of that signal.
 pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> ExitCode {
     let mut bar = display::Bar::new(flags.quiet);
     match supervise(jobs, name, arguments, &flags, move |progress| bar.show(progress)) {
@@ -137,7 +137,8 @@ fn watch(
         |number| signal_hook::flag::register_usize(number, signal.clone(), number as usize);
     listen(SIGINT)
         .and_then(|_| listen(SIGTERM))
-        .and_then(|_| survive_file_size_limit())
+        .and_then(|_| if dies_of_hang_up() { listen(SIGHUP).map(drop) } else { Ok(()) })
+        .and_then(|()| survive_file_size_limit())
         .map_err(|cause| Error::System("handle signals", cause))?;
     let engine = Engine::start(jobs, &flags.engine)?;
     let job = engine.submit(
@@ -156,6 +157,14 @@ fn watch(
         show(job.progress());
     }
     job.wait()
+}
+
+/// It does not under `nohup`. This reads `/proc`, since asking `sigaction` would need `unsafe`.
+fn dies_of_hang_up() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) == 0)
 }
 
 /// Where commands keep the reports of failed jobs.
