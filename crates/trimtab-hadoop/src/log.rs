@@ -21,7 +21,7 @@ pub(crate) fn print(text: &str) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Of a job that never started. Hadoop exits with 5 if it cannot use the input or the output.
+/// Of a failure outside all tasks. Hadoop exits with 5 if it cannot use the input or the output.
 pub(crate) fn refusal(error: &Error) -> ExitCode {
     let _ = writeln!(io::stderr(), "trimtab: {error}");
     ExitCode::from(if matches!(error, Error::Io(_)) { 5 } else { 1 })

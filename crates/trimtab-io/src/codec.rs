@@ -104,20 +104,34 @@ impl FromStr for Codec {
     }
 }
 
+/// Encoders do not try a write again if a signal interrupts it while they finish.
+pub(crate) struct WholeWrites(File);
+
+impl Write for WholeWrites {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// A file being written, compressed or not.
 pub(crate) enum Encoder {
     Plain(File),
-    Gzip(Box<flate2::write::GzEncoder<File>>),
-    Zstd(zstd::Encoder<'static, File>),
-    Bzip2(bzip2::write::BzEncoder<File>),
-    Deflate(Box<flate2::write::ZlibEncoder<File>>),
+    Gzip(Box<flate2::write::GzEncoder<WholeWrites>>),
+    Zstd(zstd::Encoder<'static, WholeWrites>),
+    Bzip2(bzip2::write::BzEncoder<WholeWrites>),
+    Deflate(Box<flate2::write::ZlibEncoder<WholeWrites>>),
     Blocks(Packing, File),
 }
 
 impl Encoder {
     pub fn new(codec: Option<Codec>, file: File) -> io::Result<Encoder> {
+        let file = WholeWrites(file);
         Ok(match codec {
-            None => Encoder::Plain(file),
+            None => Encoder::Plain(file.0),
             Some(Codec::Gzip) => {
                 Encoder::Gzip(flate2::write::GzEncoder::new(file, Default::default()).into())
             }
@@ -132,8 +146,8 @@ impl Encoder {
             Some(Codec::Deflate) => {
                 Encoder::Deflate(flate2::write::ZlibEncoder::new(file, Default::default()).into())
             }
-            Some(Codec::Snappy) => Encoder::Blocks(Packing::Snappy, file),
-            Some(Codec::Lz4) => Encoder::Blocks(Packing::Lz4, file),
+            Some(Codec::Snappy) => Encoder::Blocks(Packing::Snappy, file.0),
+            Some(Codec::Lz4) => Encoder::Blocks(Packing::Lz4, file.0),
         })
     }
 
@@ -150,12 +164,13 @@ impl Encoder {
     }
 
     pub fn finish(self) -> io::Result<File> {
-        match self {
-            Encoder::Plain(file) | Encoder::Blocks(_, file) => Ok(file),
+        let finished = match self {
+            Encoder::Plain(file) | Encoder::Blocks(_, file) => return Ok(file),
             Encoder::Deflate(encoder) => encoder.finish(),
             Encoder::Gzip(encoder) => encoder.finish(),
             Encoder::Zstd(encoder) => encoder.finish(),
             Encoder::Bzip2(encoder) => encoder.finish(),
-        }
+        };
+        finished.map(|file| file.0)
     }
 }

@@ -203,7 +203,7 @@ impl Output {
         for part in parts {
             let (within, index) =
                 (folder.join(&part.folder), counts.entry(&part.folder).or_default());
-            if *index == 0 {
+            if *index == 0 && within != folder {
                 fs::create_dir_all(&within).map_err(&failed)?;
             }
             let named = match &part.name {
@@ -232,15 +232,22 @@ impl Output {
 
         // The job may have run for hours since the first look.
         check_output(destination, *overwrite, [])?;
-        if let Ok(old) = fs::metadata(destination) {
+        let replaces = exists(destination)?;
+        if replaces {
             // Someone may have made the old output private.
+            let old = fs::metadata(destination).map_err(&failed)?;
             fs::set_permissions(&folder, old.permissions()).map_err(&failed)?;
-            flush(&folder).map_err(&failed)?;
-            renameat_with(CWD, &folder, CWD, destination, RenameFlags::EXCHANGE)
-                .map_err(Error::on("atomically replace", destination))?;
-        } else {
-            flush(&folder).and_then(|()| fs::rename(&folder, destination)).map_err(&failed)?;
         }
-        flush(destination.parent().unwrap_or(destination)).map_err(&failed)
+        let shift = |from: &Path, to: &Path| match replaces {
+            true => renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE)
+                .map_err(Error::on("atomically replace", destination)),
+            false => fs::rename(from, to).map_err(&failed),
+        };
+        flush(&folder).map_err(&failed)?;
+        shift(&folder, destination)?;
+        // A job that fails has published nothing, even if this is all that failed.
+        flush(destination.parent().unwrap_or(destination))
+            .inspect_err(|_| drop(shift(destination, &folder)))
+            .map_err(&failed)
     }
 }

@@ -36,21 +36,26 @@ impl Scratch {
         crate::refuse_url(parent, "scratch space")?;
         let create = || {
             let parent = std::path::absolute(parent)?;
-            fs::create_dir_all(&parent)?;
+            // "File exists" would hide why it cannot be used, which making our folder in it tells.
+            if let Err(error) = fs::create_dir_all(&parent)
+                && error.kind() != io::ErrorKind::AlreadyExists
+            {
+                return Err(error);
+            }
             for entry in fs::read_dir(&parent).into_iter().flatten().flatten() {
                 remove_if_abandoned(&entry.path());
             }
             loop {
-                let path = tempfile::Builder::new()
+                let made = tempfile::Builder::new()
                     .prefix(&*PREFIX)
                     .rand_bytes(RANDOM_CHARACTERS)
                     .permissions(fs::Permissions::from_mode(0o700))
-                    .tempdir_in(&parent)?
-                    .keep();
+                    .tempdir_in(&parent)?;
                 // Until it is locked, another run may take the folder for a leftover.
-                match File::open(&path).and_then(|folder| folder.lock().map(|()| folder)) {
-                    Ok(lock) if path.exists() => {
-                        return Ok(Scratch { path, _lock: lock, owner: std::process::id() });
+                match File::open(&made).and_then(|folder| folder.lock().map(|()| folder)) {
+                    Ok(lock) if fs::exists(&made)? => {
+                        let (path, owner) = (made.keep(), std::process::id());
+                        return Ok(Scratch { path, _lock: lock, owner });
                     }
                     Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                     _ => {}

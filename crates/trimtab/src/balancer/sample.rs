@@ -38,7 +38,10 @@ impl Sampler<'_> {
         };
         std::thread::scope(|scope| {
             let chunks = chosen.chunks(chosen.len().div_ceil(self.budget.slots()).max(1));
-            let threads: Vec<_> = chunks.map(|chunk| scope.spawn(|| read(chunk))).collect();
+            let threads = chunks
+                .map(|chunk| std::thread::Builder::new().spawn_scoped(scope, || read(chunk)))
+                .collect::<std::io::Result<Vec<_>>>()
+                .map_err(|cause| crate::Error::System("start a thread", cause))?;
             let mut sample = Vec::new();
             for thread in threads {
                 sample.extend(

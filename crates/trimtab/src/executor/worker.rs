@@ -23,10 +23,9 @@ use crate::{Error, Jobs};
 /// Call it first thing in a program that makes its own [`crate::Engine`] with
 /// [`crate::ExecutorKind::Processes`]. [`crate::main`] does it for you.
 pub fn serve_if_worker(jobs: &Jobs) {
-    if is_worker() {
-        std::process::exit(i32::from(serve(jobs).is_err()));
-    }
-    let ran = if is_last_argument(AGENT_FLAG) {
+    let ran = if is_worker() {
+        serve(jobs).map_err(|cause| Error::System("start as a worker", cause))
+    } else if is_last_argument(AGENT_FLAG) {
         run_agent()
     } else if is_last_argument(PROBE_FLAG) {
         run_probe()
@@ -67,18 +66,18 @@ fn serve(jobs: &Jobs) -> io::Result<()> {
     let (line, slot) = (Line(Arc::new(socket.try_clone()?.into())), Slot::new());
     let (listening, ticking) = ((line.clone(), slot.clone()), (line.clone(), slot.clone()));
     // On its own thread, so that we end with the coordinator even in the middle of an attempt.
-    std::thread::spawn(move || {
+    std::thread::Builder::new().spawn(move || {
         let _ = listen(socket, &listening.0, &listening.1);
         leave()
-    });
-    std::thread::spawn(move || {
+    })?;
+    std::thread::Builder::new().spawn(move || {
         loop {
             std::thread::sleep(TICK);
             if let Some((attempt, controls)) = ticking.1.current() {
                 let _ = ticking.0.say(&Reply::Progress(attempt, controls.frontier.reading()));
             }
         }
-    });
+    })?;
     let mut last_built = None;
     while let Some((attempt, order, controls)) = slot.next() {
         let job = match &order {

@@ -263,9 +263,11 @@ impl<'a> Child<'a> {
     fn read_stderr(&mut self) -> Result<()> {
         let Some(stderr) = &mut self.process.stderr else { return Ok(()) };
         let mut bytes = [0; 16 << 10];
-        match stderr.read(&mut bytes).map_err(system)? {
-            0 => self.process.stderr = None,
-            read => self.stderr.push(&bytes[..read], &mut self.attempt.tally.borrow_mut()),
+        match stderr.read(&mut bytes) {
+            Ok(0) => self.process.stderr = None,
+            Ok(read) => self.stderr.push(&bytes[..read], &mut self.attempt.tally.borrow_mut()),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(system(error)),
         }
         Ok(())
     }
