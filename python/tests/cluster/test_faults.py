@@ -3,10 +3,11 @@
 import contextlib
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
-from ray_nodes import processes
+from ray_nodes import TUNING, processes
 
 from .conftest import wait_until
 
@@ -92,6 +93,15 @@ def test_a_frozen_node_wakes_up_and_commits_nothing(shell, nodes):
     job.finish_as_locally()
     assert [node["name"] for node in shell.report()["nodes"] if node["losses"]] == ["n2"]
     nodes.kill("n2")
+
+
+def test_reducers_may_be_silent_for_longer_than_a_frozen_node(shell):
+    job = Gated(shell, "reduce")
+    one_check = TUNING["health_check_period_ms"] + TUNING["health_check_timeout_ms"]
+    time.sleep(one_check * TUNING["health_check_failure_threshold"] / 1000 + 1)
+    job.finish_as_locally()
+    assert len(job.reached("reduce")) == 6
+    assert not any(node["losses"] for node in shell.report()["nodes"])
 
 
 def test_a_worker_is_killed(shell):

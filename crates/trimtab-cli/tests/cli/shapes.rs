@@ -51,3 +51,16 @@ fn nine_in_ten_keys_may_be_empty() {
     let job = "trimtab run in -o - --workers 3 --sorted --per-key --reduce 'wc -l'";
     assert_eq!(sandbox.prints(job), "90000\n10000\n");
 }
+
+#[test]
+fn the_one_large_key_of_an_all_pairs_reducer_has_a_task_to_itself() {
+    let rows = (0..20_000).map(|row| format!("k{}\t{row}\n", row % 2000));
+    let sandbox = Sandbox::with_input(rows.collect::<String>() + &"large\t1\n".repeat(2000));
+    sandbox.write("pairs", "{ pairs[$1] += seen[$1]++ } END { for (k in seen) print k, pairs[k] }");
+    sandbox.succeeds(
+        "trimtab run in -o out --reduce 'awk -f pairs' --workers 4 --cost power=1,exponent=2",
+    );
+    let parts: Vec<_> = sandbox.parts("out").iter().map(|part| sandbox.read(part)).collect();
+    assert!(parts.iter().any(|part| part == "large 1999000\n"));
+    assert_eq!(parts.concat().lines().filter(|line| line.ends_with(" 45")).count(), 2000);
+}
