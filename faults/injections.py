@@ -118,6 +118,7 @@ REGRESSIONS: list[tuple[str, str, Draw]] = [
     ("the flush after the rename fails", "streaming", fails_from(Call.SYNC, -1)),
     ("the scratch folder cannot be looked at", "pipe", fails_from(Call.STAT, 1)),
     ("a new scratch folder cannot be looked at", "sort", fails_from(Call.STAT, 2)),
+    ("the old output cannot be looked at", "pipe", fails_from(Call.STAT, 5)),
     ("a worker cannot start its threads", "sort", fails_from(Call.IN_WORKER, 1, errno.EAGAIN)),
     ("the end of a gzip file is interrupted", "pipe", lambda *_: Fault(Action.INTERRUPT, value=2)),
     ("a program's stderr is interrupted", "combine", lambda *_: Fault(Action.INTERRUPT, value=2)),

@@ -45,7 +45,11 @@ pub fn check_output<'a>(
     if !overwrite {
         return Err(Error::OutputExists(destination.into()));
     }
-    if !resolved.is_dir() {
+    let is_folder = match fs::metadata(&resolved) {
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        found => found.map_err(Error::on("read", destination))?.is_dir(),
+    };
+    if !is_folder {
         return Err(Error::NotAnOutput { path: destination.into(), why: "is not a folder".into() });
     }
     let is_in_report = |entry: &walkdir::DirEntry| {
