@@ -31,21 +31,28 @@ _first_path = list(sys.path)
 SOURCES = "sources"
 
 
+def _pickled(functions: list[Any], needs: dict[int, Any]) -> tuple[bytes, dict[int, Any]]:
+    if not functions and not needs:
+        # Importing cloudpickle, here and then in the workers, would be much of a small job's time.
+        return pickle.dumps(([],)), {}
+    from . import _pickling
+
+    try:
+        return _pickling.dump_definitions(functions, needs)
+    except Exception as error:
+        raise TypeError(
+            f"a function of the job, or something that it uses, cannot be pickled ({error}); "
+            "make such an object in each worker with trimtab.PerWorker"
+        ) from error
+
+
 def dump_functions(
     functions: list[Any], session: "Session", needs: dict[int, Any]
 ) -> tuple[bytes, dict[int, Any]]:
     """`needs` are the script's classes and functions that the job's records may name."""
     import linecache
 
-    from . import _pickling
-
-    try:
-        pickled, sent = _pickling.dump_definitions(functions, needs)
-    except Exception as error:
-        raise TypeError(
-            f"a function of the job, or something that it uses, cannot be pickled ({error}); "
-            "make such an object in each worker with trimtab.PerWorker"
-        ) from error
+    pickled, sent = _pickled(functions, needs)
     # The cells of a notebook, for tracebacks.
     cells = {name: cell for name, cell in list(linecache.cache.items()) if cell[1:2] == (None,)}
     surroundings = (os.getcwd(), list(sys.path), session.code_folders, cells, set(alive))

@@ -123,8 +123,7 @@ def write(
     if "partition_by" in options:
         raise TypeError("a table is partitioned by its key, and takes no partition_by=")
     step = records._step
-    is_typed = step.op in ("rows", "table") and step.details["options"]["format"] in _TYPED
-    if is_typed and len(shared) == len(options):
+    if step.op in ("rows", "table") and _is_typed(step) and len(shared) == len(options):
         return create(step)
     if options["sample"] is not None:
         return records.write_parquet(output, **options)
@@ -140,6 +139,11 @@ def write(
         return result
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_typed(source: Step) -> bool:
+    given, paths = source.details["options"]["format"], source.details["paths"]
+    return all((given or path.rpartition(".")[2]) in _TYPED for path in paths)
 
 
 _JOB_OPTIONS = Options.__annotations__.keys()

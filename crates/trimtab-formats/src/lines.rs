@@ -31,6 +31,11 @@ pub fn holds_numbers(field: &Field) -> bool {
     field.data_type().is_numeric() || Likely::of(field) == Some(Likely::Numbers)
 }
 
+/// Whether a column is of JSON whose first values were all strings.
+pub fn holds_json_strings(field: &Field) -> bool {
+    Likely::of(field) == Some(Likely::Strings)
+}
+
 /// Appends bytes that compare as the values of fields do: null, then text, then other JSON.
 /// The first only tells those apart.
 pub fn sortable_text(field: &[u8], out: &mut Vec<u8>) {

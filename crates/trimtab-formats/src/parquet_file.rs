@@ -20,6 +20,8 @@ use crate::{Error, Result};
 const BATCH_ROWS: usize = 8 << 10;
 const LARGEST_ROW_GROUP: usize = 64 << 20;
 const ROW_GROUP_ROWS: usize = 256 << 10;
+/// A larger one falls out of the cache, and is of a column that gains little from it.
+const LARGEST_DICTIONARY: usize = 256 << 10;
 
 /// A Parquet file whose footer has been read.
 pub struct ParquetReader {
@@ -184,6 +186,7 @@ impl ParquetWriter {
     ) -> Result<ParquetWriter> {
         let properties = WriterProperties::builder()
             .set_compression(compression(codec)?)
+            .set_dictionary_page_size_limit(LARGEST_DICTIONARY)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
         let file = File::create_new(path).map_err(trimtab_io::Error::on("create", path))?;
         let writer = ArrowWriter::try_new(file, schema, Some(properties.build()))

@@ -36,8 +36,14 @@ impl Name {
         name
     }
 
+    /// Of a long key in its arena.
+    #[inline(always)]
+    fn place(self) -> usize {
+        (self.1 & !LONG) as usize
+    }
+
     fn long_key(self, arena: &[u8]) -> &[u8] {
-        let at = (self.1 & !LONG) as usize;
+        let at = self.place();
         &arena[at + 4..][..u32::from_le_bytes(array(arena, at)) as usize]
     }
 
@@ -209,8 +215,18 @@ impl<V> CombineTable<V> {
 
     /// Hands over every absorbed pair, in no useful order, and empties the table.
     pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8], V) -> Result<(), E>) -> Result<(), E> {
-        for (name, value) in self.slots.iter_mut().filter_map(|slot| slot.0.take()) {
-            name.with_key(&self.long_keys, |key| take(key, value))?;
+        for slots in self.slots.chunks_mut(BATCH) {
+            // Long keys lie in the order of their arrival, so nearly each would miss the cache.
+            if !self.long_keys.is_empty() {
+                let names = slots.iter().filter_map(|slot| Some(slot.0.as_ref()?.0));
+                for at in names.filter(|name| name.is_long()).map(Name::place) {
+                    prefetch(&self.long_keys, at);
+                    prefetch(&self.long_keys, at + 32);
+                }
+            }
+            for (name, value) in slots.iter_mut().filter_map(|slot| slot.0.take()) {
+                name.with_key(&self.long_keys, |key| take(key, value))?;
+            }
         }
         self.long_keys = Vec::new();
         self.staged_keys.shrink_to(2 * BATCH_KEY_BYTES);

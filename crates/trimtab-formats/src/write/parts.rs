@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
-use arrow_select::concat::concat_batches;
 use arrow_select::interleave::interleave_record_batch;
+use arrow_select::take::take_record_batch;
 use serde::{Deserialize, Serialize};
 use trimtab_io::Codec;
 
@@ -59,8 +59,10 @@ pub struct PartsWriter<'a> {
     open: Option<FileWriter>,
     held: Vec<RecordBatch>,
     held_bytes: usize,
-    /// For each folder, its rows: which of `held`, and which row of that.
-    partitions: BTreeMap<String, Vec<(usize, usize)>>,
+    /// For each folder, its index in `places`.
+    partitions: BTreeMap<String, usize>,
+    /// For each partition, its rows: which of `held`, and which row of that.
+    places: Vec<Vec<(usize, usize)>>,
 }
 
 impl<'a> PartsWriter<'a> {
@@ -70,7 +72,7 @@ impl<'a> PartsWriter<'a> {
         resources: Resources,
     ) -> Result<PartsWriter<'a>> {
         std::fs::create_dir(&folder).map_err(trimtab_io::Error::on("create", &folder))?;
-        let (manifest, schema, open, held, held_bytes, partitions) = Default::default();
+        let (manifest, schema, open, held, held_bytes, partitions, places) = Default::default();
         Ok(PartsWriter {
             target,
             folder,
@@ -81,6 +83,7 @@ impl<'a> PartsWriter<'a> {
             held,
             held_bytes,
             partitions,
+            places,
         })
     }
 
@@ -136,7 +139,7 @@ impl<'a> PartsWriter<'a> {
             .iter()
             .map(|name| text(name))
             .collect::<Result<Vec<_>>>()?;
-        let mut folder = String::new();
+        let (mut folder, mut order) = (String::new(), Vec::with_capacity(batch.num_rows()));
         for row in 0..batch.num_rows() {
             folder.clear();
             for (name, values) in &columns {
@@ -151,17 +154,22 @@ impl<'a> PartsWriter<'a> {
                 }
                 folder.push('/');
             }
-            let place = (self.held.len(), row);
-            match self.partitions.get_mut(&folder) {
-                Some(rows) => rows.push(place),
-                None => {
-                    self.held_bytes += folder.len() + 128;
-                    self.partitions.insert(folder.clone(), vec![place]);
-                }
-            }
+            let partition = self.partitions.get(&folder).copied().unwrap_or_else(|| {
+                self.held_bytes += folder.len() + 128;
+                self.partitions.insert(folder.clone(), self.places.len());
+                self.places.push(Vec::new());
+                self.places.len() - 1
+            });
+            order.push((partition, row as u32));
         }
-        // A slice would keep all of the buffers that it was cut from.
-        let stored = concat_batches(stored.schema_ref(), [&stored, &stored.slice(0, 0)])?;
+        // With each partition's rows side by side, gathering them later seldom misses the cache.
+        // The copy also frees the buffers that a slice would keep.
+        order.sort_unstable();
+        for (row, &(partition, _)) in order.iter().enumerate() {
+            self.places[partition].push((self.held.len(), row));
+        }
+        let order = UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row));
+        let stored = take_record_batch(&stored, &order)?;
         self.held_bytes += stored.get_array_memory_size() + 32 * stored.num_rows();
         self.held.push(stored);
         Ok(())
@@ -182,21 +190,19 @@ impl<'a> PartsWriter<'a> {
     fn flush(&mut self) -> Result<()> {
         self.open.take().map_or(Ok(()), |file| file.finish(self.resources.sync))?;
         let held = std::mem::take(&mut self.held);
-        let batches: Vec<_> = held.iter().collect();
+        let mut places = std::mem::take(&mut self.places);
         let rows: usize = held.iter().map(RecordBatch::num_rows).sum();
         let batch_rows = (rows * self.resources.block
             / std::mem::take(&mut self.held_bytes).max(1))
         .clamp(1, BATCH_ROWS);
-        for (folder, rows) in std::mem::take(&mut self.partitions) {
+        for (folder, partition) in std::mem::take(&mut self.partitions) {
             let mut file = self.create_file(folder, held[0].schema_ref())?;
-            for rows in rows.chunks(batch_rows) {
+            for rows in places[partition].chunks_mut(batch_rows) {
                 // The row's index would be taken for one in the batch that came last.
-                file.write(&interleave_record_batch(&batches, rows)?).map_err(
-                    |error| match error {
-                        Error::Row(_, why) => Error::Batch(why),
-                        error => error,
-                    },
-                )?;
+                file.write(&gather(&held, rows)?).map_err(|error| match error {
+                    Error::Row(_, why) => Error::Batch(why),
+                    error => error,
+                })?;
             }
             file.finish(self.resources.sync)?;
         }
@@ -210,6 +216,17 @@ impl<'a> PartsWriter<'a> {
         let bytes = bytes.expect("it holds only strings and numbers");
         Ok(std::fs::write(&path, bytes).map_err(trimtab_io::Error::on("write", &path))?)
     }
+}
+
+/// Arrow looks at every batch that it is given, so all of them for each partition would take quadratic
+/// time. `rows` are in the order of `held`, and are spoilt.
+fn gather(held: &[RecordBatch], rows: &mut [(usize, usize)]) -> Result<RecordBatch> {
+    let mut touched = Vec::new();
+    for of_one in rows.chunk_by_mut(|one, next| one.0 == next.0) {
+        touched.push(&held[of_one[0].0]);
+        of_one.iter_mut().for_each(|(batch, _)| *batch = touched.len() - 1);
+    }
+    Ok(interleave_record_batch(&touched, rows)?)
 }
 
 /// Parquet lacks some of Arrow's times, and other readers would take them for integers.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use trimtab::rows::arrow_schema::Fields;
-use trimtab::rows::formats::is_json;
+use trimtab::rows::formats::{is_json, lines::holds_json_strings};
 use trimtab::rows::{ColumnType, Format, WriteOptions};
 use trimtab::{Dataset, Plan, UserResult};
 
@@ -42,8 +42,9 @@ impl RowsSink {
             }
             _ => known.schema().map(|schema| schema.fields().clone()).unwrap_or_default(),
         };
-        // A column of JSON gets the type of its values.
-        let is_ready = holding != Holding::Types || !fields.iter().any(|field| is_json(field));
+        // A column of JSON gets the type of its values. The writer itself makes text of strings.
+        let is_ready = holding != Holding::Types
+            || fields.iter().all(|field| !is_json(field) || holds_json_strings(field));
         let batches = match records {
             Records::Rows(rows) if !rows.is_whole_objects && names.is_none() && is_ready => {
                 options.schema = Some(rows.schema);
