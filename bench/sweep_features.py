@@ -4,7 +4,7 @@ import shlex
 import sys
 from dataclasses import dataclass
 
-from jobs.sweep_code import TYPES
+from sweep_code import TYPES
 from workloads import BENCH, MAPPER, REDUCER, RELEASE, SHELLS, TRIMTAB, Command
 
 Contenders = dict[str, Command]
@@ -52,7 +52,7 @@ def rust(job: str) -> Contenders:
 
 
 def python(job: str) -> Contenders:
-    return {"Python": [sys.executable, str(BENCH / "jobs" / "sweep_jobs.py"), job, "DATA", "OUT"]}
+    return {"Python": [sys.executable, str(BENCH / "sweep_jobs.py"), job, "DATA", "OUT"]}
 
 
 def libraries(job: str) -> Contenders:

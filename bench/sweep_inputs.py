@@ -25,7 +25,7 @@ def tpch(folder: Path, size: Size) -> None:
         flags = ["--scale-factor", str(size.tpch_scale), "--tables", "lineitem,orders", "--quiet"]
         subprocess.check_call([generator, form, *flags, "--output-dir", folder])
     for name, key in (("lineitem", "l_orderkey"), ("orders", "o_orderkey")):
-        create = [TRIMTAB, "table", "create", folder / f"{name}.parquet", "--quiet"]
+        create = [TRIMTAB, "table", "create", f"{folder}/{name}.parquet", "--quiet"]
         subprocess.check_call([*create, "-o", folder / name, "--key", key, "--partitions", "16"])
     orders = duckdb.read_parquet(str(folder / "orders.parquet"))
     duckdb.execute("COPY orders TO ? (format json)", [str(folder / "orders.jsonl")])

@@ -1,12 +1,11 @@
 """The sweep's jobs in Python: `sweep_jobs.py JOB DATA OUTPUT`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Literal
 
 import sweep_code as code
-
 import trimtab
 
 job, data, output = sys.argv[1:]
@@ -39,9 +38,12 @@ def median() -> None:
 
 
 def merge_sets() -> None:
+    def fleet(_: str, tails: Iterable[str]) -> set[str]:
+        return set(tails)
+
     planes = read("flights.csv").group_by("carrier", "tailnum")
-    fleets = planes.reduce(lambda _, tails: set(tails), merge=set.union)
-    text(fleets.map(lambda fleet: (fleet[0], len(fleet[1]))))
+    fleets = planes.reduce(fleet, merge=lambda one, other: one | other)
+    text(fleets.map(lambda pair: (pair[0], len(pair[1]))))
 
 
 def join(items: Records, orders: Records) -> None:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from jobs import sweep_code as code
+import sweep_code as code
 
 job, data, output, *arguments = sys.argv[1:]
 extension = os.path.basename(output).partition(".")[2]
