@@ -21,12 +21,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trimtab_io::{leave_behind, write_behind};
-use trimtab_plan::KeyRange;
 use twox_hash::XxHash3_64;
 
 use crate::bytes::{array, put};
 use crate::record::{Header, PADDING};
-use crate::{Error, Record, Result, Run, Slice, Workspace};
+use crate::{Error, Record, Result, Workspace};
 
 const INDEX_ENTRY: u64 = 32;
 /// A small run has about this many blocks, of at least this size. Every task reads a whole block at
@@ -118,10 +117,8 @@ impl RunFile {
         RunFile { source: Some(source), ..self }
     }
 
-    /// Where the blocks of all keys that `range` touches are in the file, and their index entries.
-    /// It makes the searches that a [`Slice`] of that range starts with.
-    pub fn bytes_of(&self, range: &KeyRange) -> Result<[Range<u64>; 2]> {
-        let Range { start, end } = Slice::new(vec![Run::File(self.clone())], range)?.touched(0);
+    /// Where the blocks of some records are in the file, and their index entries.
+    pub fn bytes_of(&self, Range { start, end }: Range<u64>) -> Result<[Range<u64>; 2]> {
         if start >= end {
             return Ok([0..0, 0..0]);
         }

@@ -14,6 +14,8 @@ pub struct Slice {
     ends: Vec<u64>,
     /// The first key's records in each run, if the range starts inside it.
     first_key_ends: Vec<u64>,
+    /// Where the last key starts in each run, if the range ends inside it.
+    last_key_starts: Vec<u64>,
     /// Which of those records, counted in merged order, the range holds.
     inside: Range<u64>,
 }
@@ -49,22 +51,41 @@ impl Slice {
     /// Finds `range` in `runs`, which are in input order.
     pub fn new(runs: Vec<Run>, range: &KeyRange) -> Result<Slice> {
         let (starts, first_key_ends, start) = bounds(&runs, &range.start)?;
-        let (ends, end) = match &range.end {
-            Some(position) => {
-                let (last_key_starts, ends, end) = bounds(&runs, position)?;
-                if range.start.key < position.key {
-                    check_order(&runs, &first_key_ends, &last_key_starts)?;
-                }
-                (ends, end)
+        let (last_key_starts, ends, end) = match &range.end {
+            Some(end) => bounds(&runs, end)?,
+            None => {
+                let ends: Vec<u64> = runs.iter().map(Run::records).collect();
+                (ends.clone(), ends.clone(), sum(&ends))
             }
-            None => (runs.iter().map(Run::records).collect(), runs.iter().map(Run::records).sum()),
         };
-        Ok(Slice { runs, starts, ends, first_key_ends, inside: start..end })
+        if range.end.as_ref().is_some_and(|end| range.start.key < end.key) {
+            check_order(&runs, &first_key_ends, &last_key_starts)?;
+        }
+        Ok(Slice { runs, starts, ends, first_key_ends, last_key_starts, inside: start..end })
     }
 
     /// In one of its runs, the records of all keys that its range touches.
-    pub(crate) fn touched(&self, run: usize) -> Range<u64> {
+    pub fn touched(&self, run: usize) -> Range<u64> {
         self.starts[run]..self.ends[run]
+    }
+
+    /// The records of each run that [`Slice::open`] reads.
+    pub fn parts(&self) -> Vec<Range<u64>> {
+        let mut parts: Vec<_> = (0..self.runs.len()).map(|run| self.touched(run)).collect();
+        // Without a value order, a key's records come run by run, so others' can be left unread.
+        if !self.runs.iter().any(Run::has_orders) {
+            let mut before = self.inside.start - sum(&self.starts);
+            for (part, key_end) in parts.iter_mut().zip(&self.first_key_ends) {
+                let here = before.min(key_end - part.start);
+                (part.start, before) = (part.start + here, before - here);
+            }
+            let mut after = sum(&self.ends) - self.inside.end;
+            for (part, &key_start) in parts.iter_mut().zip(&self.last_key_starts).rev() {
+                let here = after.min(part.end - key_start.max(part.start));
+                (part.end, after) = (part.end - here, after - here);
+            }
+        }
+        parts
     }
 
     /// How many records it holds.
@@ -77,7 +98,8 @@ impl Slice {
         let (starts, ends, _) = bounds(&self.runs, &Position { key: key.into(), rank: 1 })?;
         let inside = sum(&starts).max(self.inside.start)..sum(&ends).min(self.inside.end);
         let (before, runs) = (inside.start - self.inside.start, self.runs.clone());
-        Ok((before, Slice { runs, starts, first_key_ends: ends.clone(), ends, inside }))
+        let (first_key_ends, last_key_starts) = (ends.clone(), starts.clone());
+        Ok((before, Slice { runs, starts, ends, first_key_ends, last_key_starts, inside }))
     }
 
     /// Keeps at most its first `records`.
@@ -88,17 +110,9 @@ impl Slice {
     /// Starts at its first record. The merge may run on past [`Slice::records`], to the end of the
     /// last key.
     pub fn open(&self, workspace: &Workspace) -> Result<Merge> {
-        let mut starts = self.starts.clone();
-        let mut skipped = self.inside.start - sum(&starts);
-        // Without a value order, a key's records come run by run, so skipping them reads nothing.
-        if !self.runs.iter().any(Run::has_orders) {
-            for (start, end) in starts.iter_mut().zip(&self.first_key_ends) {
-                let here = skipped.min(end - *start);
-                (*start, skipped) = (*start + here, skipped - here);
-            }
-        }
-        let records = starts.into_iter().zip(&self.ends).map(|(start, &end)| start..end);
-        let mut merge = Merge::open(self.runs.iter().cloned().zip(records), workspace)?;
+        let parts = self.parts();
+        let skipped = self.inside.start - parts.iter().map(|part| part.start).sum::<u64>();
+        let mut merge = Merge::open(self.runs.iter().cloned().zip(parts), workspace)?;
         for _ in 0..skipped {
             workspace.check_cancelled()?;
             merge.advance()?;

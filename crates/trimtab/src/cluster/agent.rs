@@ -18,7 +18,7 @@ use trimtab_shuffle::Budget;
 
 use super::exchange::{Asks, Exchange};
 use super::files::{confine, serve_read};
-use super::mirror::serve_excerpts;
+use super::mirror::{serve_excerpts, serve_pieces};
 use super::probe::probe;
 use super::shipment::{Home, Shipment};
 use super::site::{Address, with_socket};
@@ -134,6 +134,7 @@ impl Agent {
                 serve_read(&confine(&self.folder, path.as_ref())?, bytes)
             }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.folder, runs, &ranges),
+            Question::Pieces(pieces) => serve_pieces(&self.folder, pieces),
             Question::Prepare(job, shipment) => encode(&self.enter(job, Some(shipment)).map(drop)?),
             Question::Residency(options) => {
                 let budget = Budget::new(Budget::LEAST_PER_SLOT, 1).expect("it is the least");

@@ -19,7 +19,7 @@ use trimtab_plan::{AttemptId, JobId};
 use super::bridge::{self, Member, News};
 use super::exchange::{Exchange, decode};
 use super::files::{confine, serve_read, serve_write};
-use super::mirror::serve_excerpts;
+use super::mirror::{serve_excerpts, serve_pieces};
 use super::shipment::{Needs, Shipment};
 use super::wire::{Answer, BRIDGE, Packet, Peer, Question, Refusal, encode, read_frame, refusal};
 use crate::engine::{Membership, Status};
@@ -187,6 +187,7 @@ impl Head {
                 serve_read(&path, bytes)
             }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.private, runs, &ranges),
+            Question::Pieces(pieces) => serve_pieces(&self.private, pieces),
             Question::Write { folder, name, offset, bytes } => {
                 serve_write(&self.private, (&folder, &name), offset, bytes)
             }

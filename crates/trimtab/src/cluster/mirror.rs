@@ -3,8 +3,10 @@
 //! A mirror gives any byte of its run, fetching what it lacks, so a task's result never depends on
 //! what was fetched ahead. That only saves round trips: the task asks each node once, and the node
 //! makes the task's searches itself and sends all that they touched, with the start of the data.
+//! Which records of a chopped key are the task's depends on all runs, so those take a second question.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -15,7 +17,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use trimtab_plan::{KeyRange, Position};
-use trimtab_shuffle::{RunFile, RunSource};
+use trimtab_shuffle::{Run, RunFile, RunSource, Slice};
 
 use super::exchange::Asks;
 use super::files::{confine, failed, read_range};
@@ -60,9 +62,12 @@ pub(super) fn serve_excerpts(root: &Path, runs: Vec<RunFile>, ranges: &[KeyRange
         let unreadable = failed("read", &path);
         let watched = Arc::new(Watched(File::open(&path).map_err(&unreadable)?, Mutex::default()));
         let (run, mut data, mut wanted) = (run.read_from(watched.clone()), Vec::new(), Vec::new());
+        let bytes_of = |range: &KeyRange| {
+            run.bytes_of(Slice::new(vec![Run::File(run.clone())], range)?.touched(0))
+        };
         for range in ranges {
-            let [blocks, index] = run.bytes_of(range).map_err(refusal)?;
-            let [whole, _] = run.bytes_of(&whole_keys_of(range)).map_err(refusal)?;
+            let [blocks, index] = bytes_of(range).map_err(refusal)?;
+            let [whole, _] = bytes_of(&whole_keys_of(range)).map_err(refusal)?;
             wanted.extend([whole.start..whole.end.min(whole.start + ahead), index]);
             data.push(blocks);
         }
@@ -74,7 +79,15 @@ pub(super) fn serve_excerpts(root: &Path, runs: Vec<RunFile>, ranges: &[KeyRange
     encode(&runs.into_iter().map(excerpt).collect::<Result<Vec<_>, Refusal>>()?)
 }
 
-/// Which records of a chopped key are a task's depends on all runs, so none of them is sent ahead.
+/// Answers [`Question::Pieces`] for files below `root`.
+pub(super) fn serve_pieces(root: &Path, pieces: Vec<(OsString, Range<u64>)>) -> Answer {
+    let read = |(path, bytes): (OsString, _)| {
+        let path = confine(root, path.as_ref())?;
+        read_range(&path, bytes).map_err(failed("read", &path))
+    };
+    encode(&pieces.into_iter().map(read).collect::<Result<Vec<_>, Refusal>>()?)
+}
+
 fn whole_keys_of(KeyRange { start, end }: &KeyRange) -> KeyRange {
     let start = if start.rank > 0 { Position::after(&start.key) } else { start.clone() };
     KeyRange { start, end: end.as_ref().map(|end| Position::before(&end.key[..])) }
@@ -109,34 +122,82 @@ impl Spool {
         self.size.load(Ordering::Relaxed)
     }
 
-    /// Makes the runs readable here, and fetches what a task with these ranges reads first.
+    /// Makes a shuffle's runs readable here, and fetches what a task with these ranges reads first.
+    /// In a join, ranks are not records.
     pub fn mirror(
         self: &Arc<Self>,
-        runs: Vec<&mut RunFile>,
+        mut runs: Vec<&mut RunFile>,
         ranges: &[KeyRange],
+        is_join: bool,
     ) -> Result<(), Refusal> {
-        let mut by_holder = BTreeMap::<_, Vec<_>>::new();
-        for run in runs {
-            let (spool, held) = (self.clone(), Mutex::default());
-            let mirror = Arc::new(Mirror { run: run.clone(), spool, held });
-            *run = run.clone().read_from(mirror.clone());
-            by_holder.entry(run.holder).or_default().push(mirror);
+        let mut mirrors = Vec::new();
+        for (place, run) in runs.iter_mut().enumerate() {
+            if run.holder != self.address.number {
+                let (spool, held) = (self.clone(), Mutex::default());
+                let mirror = Arc::new(Mirror { run: run.clone(), place, spool, held });
+                **run = run.clone().read_from(mirror.clone());
+                mirrors.push(mirror);
+            }
         }
+        mirrors.sort_by_key(|mirror| mirror.run.holder);
+        self.in_batches(&mirrors, |batch| self.fetch_excerpts(batch, ranges))?;
+        let is_chopped = |range: &&KeyRange| whole_keys_of(range) != **range && !is_join;
+        for range in ranges.iter().filter(is_chopped) {
+            let all = runs.iter().map(|run| Run::File(RunFile::clone(run))).collect();
+            let parts = Slice::new(all, range).map_err(refusal)?.parts();
+            let bytes_of = |place: usize| runs[place].bytes_of(parts[place].clone());
+            self.in_batches(&mirrors, |batch| {
+                let wanted = batch.iter().map(|mirror| Ok(bytes_of(mirror.place)?[0].clone()));
+                let wanted: trimtab_shuffle::Result<Vec<_>> = wanted.collect();
+                self.fetch_lacking(batch, wanted.map_err(refusal)?)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Calls `fetch` on runs that one node holds, for several nodes at once.
+    fn in_batches(
+        &self,
+        mirrors: &[Arc<Mirror>],
+        fetch: impl Fn(&[Arc<Mirror>]) -> Result<(), Refusal> + Sync,
+    ) -> Result<(), Refusal> {
+        let by_holder = mirrors.chunk_by(|a, b| a.run.holder == b.run.holder);
         let mut batches: Vec<_> =
-            by_holder.values().flat_map(|mirrors| mirrors.chunks(RUNS_PER_QUESTION)).collect();
+            by_holder.flat_map(|held| held.chunks(RUNS_PER_QUESTION)).collect();
         // Or every task would ask the same node first.
         let first = self.address.number as usize % batches.len().max(1);
         batches.rotate_left(first);
         let threads = batches.len().min(QUESTIONS_AT_ONCE);
         let fetch_share = |thread| {
-            let mut share = batches.iter().skip(thread).step_by(threads);
-            share.try_for_each(|mirrors| self.fetch_excerpts(mirrors, ranges))
+            batches.iter().skip(thread).step_by(threads).try_for_each(|batch| fetch(batch))
         };
         std::thread::scope(|scope| {
             let fetching: Vec<_> =
                 (0..threads).map(|thread| scope.spawn(move || fetch_share(thread))).collect();
             fetching.into_iter().try_for_each(|thread| thread.join().expect("it does not panic"))
         })
+    }
+
+    /// Fetches the start of what each mirror lacks of its `wanted` bytes.
+    fn fetch_lacking(
+        &self,
+        mirrors: &[Arc<Mirror>],
+        wanted: Vec<Range<u64>>,
+    ) -> Result<(), Refusal> {
+        let mut lacking = Vec::new();
+        for (mirror, bytes) in mirrors.iter().zip(wanted) {
+            lacking.extend(mirror.gaps(bytes.clone()).into_iter().map(|gap| (mirror, gap)));
+            lock(&mirror.held).data.insert(0, bytes);
+        }
+        let Some(ahead) = CHUNK.checked_div(lacking.len() as u64) else { return Ok(()) };
+        let asked = lacking.iter().map(|(mirror, gap)| {
+            (mirror.run.path().into(), gap.start..gap.end.min(gap.start + ahead))
+        });
+        let pieces: Vec<BString> =
+            self.address.ask(mirrors[0].run.holder, Question::Pieces(asked.collect()))?;
+        let mut received = lacking.iter().zip(pieces);
+        let kept = received.try_for_each(|((mirror, gap), bytes)| mirror.keep(gap.start, &bytes));
+        kept.map_err(failed("write to", self.address.folder.as_ref()))
     }
 
     fn fetch_excerpts(&self, mirrors: &[Arc<Mirror>], ranges: &[KeyRange]) -> Result<(), Refusal> {
@@ -155,6 +216,8 @@ impl Spool {
 #[derive(Debug)]
 struct Mirror {
     run: RunFile,
+    /// Among all runs of its shuffle.
+    place: usize,
     spool: Arc<Spool>,
     held: Mutex<Held>,
 }
@@ -176,6 +239,17 @@ impl Mirror {
         pieces.extract_if(offset..end, |_, (other_end, _)| *other_end <= end).for_each(drop);
         pieces.entry(offset).or_insert((end, at));
         Ok(())
+    }
+
+    /// The parts of `bytes` that it lacks.
+    fn gaps(&self, bytes: Range<u64>) -> Vec<Range<u64>> {
+        let (mut gaps, mut from) = (Vec::new(), bytes.start);
+        for (&start, &(end, _)) in lock(&self.held).pieces.range(..bytes.end) {
+            gaps.push(from..start);
+            from = from.max(end);
+        }
+        gaps.push(from..bytes.end);
+        joined(gaps)
     }
 
     /// Where in the spool the bytes from `offset` on are, or else what to fetch.

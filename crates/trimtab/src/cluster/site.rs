@@ -155,15 +155,13 @@ impl Site {
                 }
             }
             Work::Keys { ranges, .. } => {
+                let is_join = assignment.map_outputs.len() > 1;
                 let outputs = assignment.map_outputs.iter_mut().flat_map(Arc::make_mut);
                 let runs = outputs.flat_map(|output| match output {
                     MapOutput::Files(runs) => Arc::make_mut(runs),
                     MapOutput::Kept(_) => unreachable!("workers keep no output in memory"),
                 });
-                spool.mirror(
-                    runs.filter(|run| run.holder != self.address.number).collect(),
-                    ranges,
-                )?;
+                spool.mirror(runs.collect(), ranges, is_join)?;
             }
         }
         Ok(())

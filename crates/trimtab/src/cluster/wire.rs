@@ -73,6 +73,8 @@ pub(super) enum Question {
     Read(OsString, Range<u64>),
     /// An [`super::mirror::Excerpt`] of each run, for a task with these ranges.
     Excerpts(Vec<RunFile>, Vec<KeyRange>),
+    /// Like `Read`, for several runs.
+    Pieces(Vec<(OsString, Range<u64>)>),
     /// Adds to a file below `folder`, or with no bytes makes a folder there.
     Write { folder: OsString, name: OsString, offset: u64, bytes: Option<BString> },
     /// Of the coordinator: the job's [`Shipment`], for an agent that has joined late.
