@@ -44,8 +44,10 @@ impl<R: BufRead> BlockReader<R> {
         if size > LARGEST_CHUNK {
             return Err(io::Error::new(ErrorKind::InvalidData, "it lacks Hadoop's framing"));
         }
-        self.packed.resize(size, 0);
-        self.file.read_exact(&mut self.packed)?;
+        self.packed.clear();
+        if (&mut self.file).take(size as u64).read_to_end(&mut self.packed)? < size {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
         self.chunk.set_position(0);
         let chunk = self.chunk.get_mut();
         chunk.resize(self.left_in_block.min(LARGEST_CHUNK).min(size * BEST_RATIO), 0);
@@ -114,7 +116,7 @@ impl<R: BufRead> Read for DeflateReader<R> {
 }
 
 #[test]
-fn a_chunk_gets_the_room_that_it_can_fill_and_not_what_its_block_claims() {
+fn a_chunk_gets_the_room_that_it_can_fill_and_not_what_it_claims() {
     for packing in [Packing::Snappy, Packing::Lz4] {
         let (zeros, mut file, mut unpacked) = (vec![0; WRITTEN_BLOCK], Vec::new(), Vec::new());
         write_blocks(packing, &mut file, &zeros).unwrap();
@@ -122,5 +124,9 @@ fn a_chunk_gets_the_room_that_it_can_fill_and_not_what_its_block_claims() {
         let mut reader = BlockReader::new(packing, &file[..]);
         assert!(reader.read_to_end(&mut unpacked).is_err() && unpacked == zeros);
         assert!(reader.chunk.get_ref().capacity() < 4 << 20);
+
+        file[4] = 3;
+        let mut reader = BlockReader::new(packing, &file[..]);
+        assert!(reader.read_to_end(&mut unpacked).is_err() && reader.packed.capacity() < 1 << 20);
     }
 }

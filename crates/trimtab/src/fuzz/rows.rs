@@ -38,10 +38,12 @@ pub fn json_lines(input: &[u8]) -> bool {
     // Other texts may have a byte order mark, or lines that end at CR.
     if text.starts_with(b"{") && text.ends_with(b"\n") {
         let mut good = rows.good.iter();
-        for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+        for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii)) {
             let fault = rows.malformed.iter().find(|row| row.0 == number);
-            let row = (fault.is_none() && !line.trim_ascii().is_empty()).then(|| good.next());
+            let row = (fault.is_none() && !line.is_empty()).then(|| good.next());
             match (serde_json::from_slice(line), row.map(Option::unwrap)) {
+                // serde_json keeps the last of a repeated key.
+                (_, None) if fault.is_some_and(|fault| fault.1.ends_with("twice")) => {}
                 (Ok(Value::Object(mut object)), row) => {
                     let value = row.unwrap_or_else(|| panic!("{fault:?}"))[0].as_deref();
                     let value = serde_json::from_str::<Value>(value.unwrap_or("null"));
