@@ -70,11 +70,12 @@ pub(crate) fn run_agent() -> Result<()> {
     let (events, inbox) = mpsc::channel();
     let workers = with_socket(scratch.path(), UnixListener::bind).map_err(broken)?;
     let (serving, listening, orders) = (agent.clone(), agent.clone(), events.clone());
-    std::thread::spawn(move || serving.serve_workers(&workers));
-    std::thread::spawn(move || {
+    let listen = move || {
         let _ = listening.listen(socket, &orders);
         orders.send(Event::Closed)
-    });
+    };
+    std::thread::Builder::new().spawn(move || serving.serve_workers(&workers)).map_err(broken)?;
+    std::thread::Builder::new().spawn(listen).map_err(broken)?;
     // The actor takes the first packet for a sign of life.
     agent.exchange.send(COORDINATOR, &Packet::Notices(Vec::new()));
 

@@ -54,6 +54,9 @@ class Relay:
         self.outbox: queue.SimpleQueue[tuple[int, bytes] | None] = queue.SimpleQueue()
         self.writing = threading.Lock()
         self.peers: dict[int, Any] = {}
+        #: For each peer to which a call is under way.
+        self.unsent: dict[int, Frames] = {}
+        self.sorting = threading.Lock()
         cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         # By host, since a lock on a folder does not reach across NFS.
         self.programs = Path(cache, "trimtab", "programs", socket.gethostname())
@@ -124,19 +127,29 @@ class Relay:
             while frame := self.read():
                 if frame[0] == COORDINATOR:
                     self.outbox.put(frame)
-                else:
-                    pool.submit(self.forward, *frame)
+                    continue
+                with self.sorting:
+                    is_first = frame[0] not in self.unsent
+                    self.unsent.setdefault(frame[0], []).append((self.number, frame[1]))
+                if is_first:
+                    pool.submit(self.forward, frame[0])
         self.outbox.put(None)
 
-    def forward(self, peer: int, packet: bytes) -> None:
+    def forward(self, peer: int) -> None:
+        """A call costs milliseconds, so all that gathers during one goes with the next."""
         import ray
 
-        try:
-            if peer not in self.peers:
-                self.peers[peer] = ray.get_actor(f"{self.session}-{peer}")
-            ray.get(self.peers[peer].deliver.remote([(self.number, packet)]))
-        except Exception:
-            self.outbox.put((peer, b""))
+        while True:
+            with self.sorting:
+                if not (frames := self.unsent.pop(peer)):
+                    return
+                self.unsent[peer] = []
+            try:
+                if peer not in self.peers:
+                    self.peers[peer] = ray.get_actor(f"{self.session}-{peer}")
+                ray.get(self.peers[peer].deliver.remote(frames))
+            except Exception:
+                self.outbox.put((peer, b""))
 
     def deliver(self, frames: list[tuple[int, Any]]) -> None:
         """Each packet is bytes, or a reference to them."""

@@ -14,6 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::thread::Builder;
 
 use serde::{Deserialize, Serialize};
 use trimtab_plan::{KeyRange, Position};
@@ -172,8 +173,9 @@ impl Spool {
             batches.iter().skip(thread).step_by(threads).try_for_each(|batch| fetch(batch))
         };
         std::thread::scope(|scope| {
-            let fetching: Vec<_> =
-                (0..threads).map(|thread| scope.spawn(move || fetch_share(thread))).collect();
+            let start = |thread| Builder::new().spawn_scoped(scope, move || fetch_share(thread));
+            let fetching =
+                (0..threads).map(start).collect::<io::Result<Vec<_>>>().map_err(refusal)?;
             fetching.into_iter().try_for_each(|thread| thread.join().expect("it does not panic"))
         })
     }
