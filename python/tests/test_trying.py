@@ -55,6 +55,13 @@ def test_the_exception_has_a_command_that_reruns_only_the_task(job):
     assert Path("earlier/_SUCCESS").stat().st_ino == written and not Path("out").exists()
 
 
+def test_a_forgotten_variable_skips_no_other_scripts_job():
+    rerun = fail("numbers.map(check)").split("only that task again:\n")[1]
+    Path("other.py").write_text(Path("job.py").read_text())
+    other = shell(rerun.replace(" job.py", " other.py"))
+    assert other.returncode == 1 and "no failed task of this script" in other.stderr
+
+
 def test_arguments_that_may_be_secrets_are_not_repeated():
     said = fail("numbers.map(check)", "out hunter2")
     rerun = said.split("put the same arguments after this:\n")[1].strip()

@@ -42,9 +42,10 @@ class Turn(NamedTuple):
     def next() -> Turn:
         if not (given := os.environ.get(RERUN)):
             return Turn(next(_numbers))
-        job, _, task = given.partition(":")
-        if not (job.isdecimal() and task):
-            raise UsageError(f"${RERUN} must be what a failed job printed, not {given!r}")
+        job, script, task = [*given.split(":", 2), "", ""][:3]
+        # A variable is easily forgotten, and would skip another script's jobs.
+        if not (job.isdecimal() and script == _script() and os.path.isfile(task)):
+            raise UsageError(f"${RERUN} names no failed task of this script: {given!r}")
         return Turn(next(_numbers), int(job), task)
 
     @property
@@ -80,8 +81,14 @@ class Turn(NamedTuple):
         # Exceptions end up in logs, and an argument that is not a path may be a secret.
         if not all(word in program or _is_path_in(graph, word) for word in words[1:]):
             words, how = [words[0], *program], ", put the same arguments after this"
-        setting = shlex.quote(f"{self.number}:{os.fspath(task)}")
+        setting = shlex.quote(f"{self.number}:{_script()}:{os.fspath(task)}")
         return f"\nTo run only that task again{how}:\n  {RERUN}={setting} {shlex.join(words)}"
+
+
+def _script() -> str:
+    import zlib
+
+    return f"{zlib.crc32(os.fsencode(os.path.realpath(sys.argv[0]))):08x}"
 
 
 def _is_path_in(graph: str, word: str) -> bool:

@@ -28,7 +28,7 @@ pub use arrow_schema::{Schema, SchemaRef};
 pub use cells::from_text;
 pub use conform::{conform, widen};
 pub use error::{Error, Result};
-pub use numbers::respell_numbers;
+pub use numbers::{respell_column, respell_numbers};
 pub use options::{Column, Format, Quoting, ReadOptions, WriteOptions};
 pub use parquet_file::{ParquetBatches, ParquetReader, ParquetWriter};
 pub use read::{Batch, Limits, Malformed, Reader, Source};

@@ -9,7 +9,7 @@ use arrow_schema::Field;
 use crate::conform::batch_of;
 use crate::lines::holds_numbers;
 use crate::render::build;
-use crate::{Result, is_json, to_json};
+use crate::{Result, is_json, to_json, to_text};
 
 /// A number that needs more zeros than these gets an exponent.
 const MOST_ZEROS: i64 = 20;
@@ -17,15 +17,16 @@ const MOST_ZEROS: i64 = 20;
 /// Spells equal numbers alike, without rounding, in each JSON column of numbers.
 pub fn respell_numbers(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(batch.schema_ref().fields());
-    let columns = columns.map(|(array, field)| respell_column(array, field));
+    let columns = columns.map(|(array, field)| match is_json(field) && holds_numbers(field) {
+        true => respell_column(array, field),
+        false => Ok(array.clone()),
+    });
     batch_of(batch.schema_ref(), columns.collect::<Result<_>>()?, batch.num_rows())
 }
 
-fn respell_column(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    if !(is_json(field) && holds_numbers(field)) {
-        return Ok(array.clone());
-    }
-    let json = to_json(array, field)?;
+/// The text of a column of numbers or of JSON, in which equal numbers are spelled alike.
+pub fn respell_column(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    let json = if is_json(field) { to_json(array, field) } else { to_text(array, field) }?;
     Ok(Arc::new(build(&json, |row, out| {
         let value = json.value(row);
         let other = if is_usual(value) { None } else { respelled(value) };

@@ -41,6 +41,42 @@ fn an_outer_join_of_keys_of_two_types_changes_none() {
 }
 
 #[test]
+fn equal_keys_match_whatever_their_types_spell() {
+    let sandbox = Sandbox::new();
+    sandbox.write("strings.jsonl", "{\"k\":\"1\",\"a\":1}\n{\"k\":\"x\",\"a\":2}\n");
+    sandbox.write(
+        "mixed.jsonl",
+        "{\"k\":1.0,\"b\":3}\n{\"k\":\"x\",\"b\":4}\n{\"k\":\"1\",\"b\":5}\n",
+    );
+    sandbox.write("one.csv", "k\n1\n");
+    for (name, kind) in [("int", "int"), ("float", "float"), ("decimal", "'decimal(9,2)'")] {
+        sandbox.succeeds(&format!("trimtab sort one.csv --types k:{kind} -o {name}.parquet"));
+    }
+    let pairs = [r#"{"k":"1","a":1,"b":5}"#, r#"{"k":"x","a":2,"b":4}"#];
+    for (arguments, expected) in [
+        ("strings.jsonl mixed.jsonl", &pairs[..]),
+        (
+            "strings.jsonl mixed.jsonl --how outer",
+            &[pairs[0], pairs[1], r#"{"k":1,"a":null,"b":3}"#],
+        ),
+        ("mixed.jsonl int.parquet", &[r#"{"k":1.0,"b":3}"#]),
+        ("mixed.jsonl one.csv", &[r#"{"k":"1","b":5}"#]),
+        ("int.parquet float.parquet", &[r#"{"k":1}"#]),
+        ("decimal.parquet float.parquet", &[r#"{"k":1.00}"#]),
+        ("float.parquet decimal.parquet --how anti", &[]),
+    ] {
+        let rows = sandbox.prints(&format!("trimtab join {arguments} -o - --output-format jsonl"));
+        assert_eq!(sorted(&rows), expected, "{arguments}");
+    }
+    let refused = sandbox.run("trimtab join one.csv float.parquet -o -");
+    assert_says(&refused.stderr, &["is text", "--types"]);
+    assert_eq!(
+        sandbox.prints("trimtab join one.csv float.parquet -o - --types k:float"),
+        "k\n1.0\n"
+    );
+}
+
+#[test]
 fn hot_keys_of_plain_lines_give_every_pair_whatever_the_workers() {
     let side = |count, cold| (0..count).map(move |n| (if n % 4 > 0 { 0 } else { n + cold }, n));
     let lines = |count, cold| side(count, cold).map(|(key, n)| format!("{key}\t\\{n}\n"));
@@ -70,6 +106,7 @@ fn hot_keys_of_plain_lines_give_every_pair_whatever_the_workers() {
 fn wrong_sides_and_keys_are_refused() {
     for (arguments, says) in [
         ("orders.csv", "two inputs"),
+        ("orders.csv people.csv", "give --key"),
         ("orders.csv people.csv --key who", "there is no column \"who\""),
         ("orders.csv people.csv --key who,n --right-key id", "as many columns"),
         ("orders.csv people.csv --types height:int", "height"),

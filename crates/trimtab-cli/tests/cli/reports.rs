@@ -78,6 +78,9 @@ fn a_failed_task_names_a_command_that_reruns_only_it() {
         if role == "--map" {
             let refused = sandbox.prints(&format!("echo more >> in; {rerun} 2>&1 || true"));
             assert!(refused.contains("in is not the input it was"), "{refused}");
+            sandbox.write("other", &lines);
+            let other = rerun.replace(" in ", " other ");
+            assert!(sandbox.prints(&format!("{other} 2>&1 || true")).contains("not the input"));
         }
     }
 }

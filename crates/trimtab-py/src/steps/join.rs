@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use trimtab::rows::formats::is_json;
+use trimtab::rows::formats::lines::{holds_json_strings, holds_numbers};
 use trimtab::{Error, Result};
 
 use super::reduce::tuple;
@@ -41,8 +42,17 @@ impl Groups {
         };
         let pairs = left.fields().iter().zip(right.fields());
         for (text, other) in pairs.flat_map(|(left, right)| [(left, right), (right, left)]) {
-            if text.data_type().is_string() && !is_json(text) && other.data_type().is_primitive() {
-                let (text, name, kind) = (text.name(), other.name(), other.data_type());
+            // Two columns of JSON may both hold anything, whatever they begin with.
+            let is_unlike = match is_json(text) {
+                true => holds_json_strings(text) && other.data_type().is_primitive(),
+                false => {
+                    text.data_type().is_string()
+                        && (other.data_type().is_primitive() || holds_numbers(other))
+                }
+            };
+            if is_unlike {
+                let kind = if holds_numbers(other) { "a number" } else { "a time" };
+                let (text, name) = (text.name(), other.name());
                 return Err(Error::Usage(format!(
                     "the join's key {text:?} is text on one side, and {name:?} is {kind} on the \
                      other, so nothing would match; give both one type with --types"

@@ -155,8 +155,7 @@ impl Agent {
         job: JobId,
         shipment: Option<Arc<Shipment>>,
     ) -> std::result::Result<Home, Refusal> {
-        let mut homes = lock(&self.homes);
-        if let Some((_, home)) = homes.iter().find(|(entered, _)| *entered == job) {
+        if let Some((_, home)) = lock(&self.homes).iter().find(|(entered, _)| *entered == job) {
             return Ok(home.clone());
         }
         let has_begun = shipment.is_none();
@@ -168,7 +167,10 @@ impl Agent {
                 self.exchange.send(COORDINATOR, &Packet::Unfit(job, why.to_string()));
             }
         })?;
+        // Only now, so that a slow store holds up no other job. Installing again changes nothing.
+        let mut homes = lock(&self.homes);
         let home = shipment.install(&self.folder, &*self.exchange)?;
+        homes.retain(|(entered, _)| *entered != job);
         homes.truncate(REMEMBERED_JOBS);
         homes.push_front((job, home.clone()));
         Ok(home)

@@ -141,7 +141,9 @@ impl Driver {
         let splits = inputs.iter().zip(&self.job.plan.stages).map(splits).collect::<Result<_>>()?;
         let rerun = self.job.spec.options.rerun.as_ref();
         let job = Prepared {
-            rerun: rerun.map(|path| Rerun::open(path, &self.job.plan, inputs)).transpose()?,
+            rerun: rerun
+                .map(|path| Rerun::open(path, &self.job.plan, inputs, &self.scratch))
+                .transpose()?,
             built: self.job.clone(),
             status: self.submission.status.clone(),
             splits,

@@ -29,8 +29,14 @@ impl Rerun {
         postcard::to_stdvec(self).expect("plain data")
     }
 
-    /// `inputs` are the files of each stage, as they are now.
-    pub fn open(path: &Path, plan: &Plan, inputs: &[Vec<InputFile>]) -> Result<Rerun> {
+    /// `inputs` are the files of each stage, as they are now. Those in the engine's `folder`, such as
+    /// Python's copy of a list, have another name each time.
+    pub fn open(
+        path: &Path,
+        plan: &Plan,
+        inputs: &[Vec<InputFile>],
+        folder: &Path,
+    ) -> Result<Rerun> {
         let unfit = |why: &str| Error::Usage(format!("cannot rerun {}: {why}", path.display()));
         let mut rerun: Rerun = postcard::from_bytes(&trimtab_io::read_file(path)?)
             .map_err(|_| unfit("it is not a task that this version of trimtab has kept"))?;
@@ -40,9 +46,7 @@ impl Rerun {
                 let files = &inputs[rerun.stage.0];
                 for split in Arc::make_mut(splits) {
                     let is_same = |file: &&InputFile| {
-                        // Python's copy of a list or a frame has another name each time, so a
-                        // lone file goes by its size.
-                        (file.name == split.name() || files.len() == 1 && file.remote.is_none())
+                        (file.name == split.name() || file.path.starts_with(folder))
                             && file.size.unwrap_or(0) == split.file_size()
                     };
                     let changed = || unfit(&format!("{} is not the input it was", split.name()));
