@@ -19,3 +19,13 @@ def test_a_column_without_a_name_keeps_its_values():
         "out", header=False
     )
     assert lines("out") == [*(f"{one}," for one in numbers), ",new"]
+
+
+@pytest.mark.parametrize("first", ["sep=", "\ufeffa"])
+def test_a_first_cell_that_looks_like_a_mark_comes_back(first):
+    rows = [{"a": first, "b": ""}, {"a": "x", "b": "y"}]
+    trimtab.from_items(rows).write_csv("out", header=False)
+    assert trimtab.read_csv("out", names=["a", "b"]).map(lambda row: row["a"]).collect() == [
+        first,
+        "x",
+    ]

@@ -216,13 +216,19 @@ impl<V> CombineTable<V> {
     /// Hands over every absorbed pair, in no useful order, and empties the table.
     pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8], V) -> Result<(), E>) -> Result<(), E> {
         for slots in self.slots.chunks_mut(BATCH) {
+            // Gathered without a branch, since nothing predicts which slots are filled.
+            let mut filled = 0;
+            for index in 0..slots.len() {
+                let is_filled = slots[index].0.is_some();
+                slots.swap(filled, index);
+                filled += usize::from(is_filled);
+            }
+            let slots = &mut slots[..filled];
             // Long keys lie in the order of their arrival, so nearly each would miss the cache.
-            if !self.long_keys.is_empty() {
-                let names = slots.iter().filter_map(|slot| Some(slot.0.as_ref()?.0));
-                for at in names.filter(|name| name.is_long()).map(Name::place) {
-                    prefetch(&self.long_keys, at);
-                    prefetch(&self.long_keys, at + 32);
-                }
+            let names = slots.iter().filter_map(|slot| Some(slot.0.as_ref()?.0));
+            for at in names.filter(|name| name.is_long()).map(Name::place) {
+                prefetch(&self.long_keys, at);
+                prefetch(&self.long_keys, at + 32);
             }
             for (name, value) in slots.iter_mut().filter_map(|slot| slot.0.take()) {
                 name.with_key(&self.long_keys, |key| take(key, value))?;

@@ -118,9 +118,11 @@ fn write_csv(
         columns.iter().map(|column| is_special(all_bytes(column))).collect();
     for row in 0..rows {
         let out = part.buffer()?;
-        // Readers pass over a row that looks blank.
+        // Readers pass over a row that looks blank, and over Excel's marks at a file's start.
+        let is_mark = |cell: &[u8]| cell.starts_with(b"sep=") || cell.starts_with(b"\xef\xbb\xbf");
         let mut must_quote = quoting == Quoting::Quotes
-            && columns.iter().all(|column| cell(column, row).trim_ascii().is_empty());
+            && (columns.iter().all(|column| cell(column, row).trim_ascii().is_empty())
+                || columns.first().is_some_and(|column| is_mark(cell(column, row))));
         for (column, &may_be_special) in columns.iter().zip(&may_be_special) {
             let cell = cell(column, row);
             if !(std::mem::take(&mut must_quote) || may_be_special && is_special(cell)) {
