@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import fcntl
 import hashlib
+import itertools
 import json
 import logging
 import os
@@ -28,9 +29,9 @@ from typing import Any
 #: A frame starts with a peer and a length.
 HEADER, HEADER_SIZE = "<IQ", 12
 COORDINATOR, BRIDGE, SEVERAL = 0, 2**32 - 1, 2**32 - 2
-#: A larger packet for several nodes goes through Ray's object store, where nodes fetch it from
-#: each other.
-LARGEST_COPIED = 100_000
+#: Ray puts a larger argument in its object store. That is slower than sending it with the call,
+#: unless several nodes want it, which then fetch it from each other.
+LARGEST_INLINE = 96_000
 #: How many programs a node keeps for later runs.
 KEPT_PROGRAMS = 4
 #: How often a node's actor may die within that many seconds before the node is left alone.
@@ -55,7 +56,7 @@ class Relay:
         self.writing = threading.Lock()
         self.peers: dict[int, Any] = {}
         #: For each peer to which a call is under way.
-        self.unsent: dict[int, Frames] = {}
+        self.unsent: dict[int, list[bytes]] = {}
         self.sorting = threading.Lock()
         cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         # By host, since a lock on a folder does not reach across NFS.
@@ -101,7 +102,7 @@ class Relay:
         self.stream = self.socket.makefile("rb")
         welcome = {"number": self.number, "command": command, "settings": first["settings"]}
         with contextlib.suppress(ConnectionError):
-            self.deliver([(BRIDGE, json.dumps(welcome).encode())])
+            self.deliver(framed(BRIDGE, json.dumps(welcome).encode()))
             if self.read():
                 threading.Thread(target=self.route, daemon=True).start()
                 threading.Thread(target=self.echo, daemon=True).start()
@@ -130,7 +131,7 @@ class Relay:
                     continue
                 with self.sorting:
                     is_first = frame[0] not in self.unsent
-                    self.unsent.setdefault(frame[0], []).append((self.number, frame[1]))
+                    self.unsent.setdefault(frame[0], []).append(framed(self.number, frame[1]))
                 if is_first:
                     pool.submit(self.forward, frame[0])
         self.outbox.put(None)
@@ -147,19 +148,14 @@ class Relay:
             try:
                 if peer not in self.peers:
                     self.peers[peer] = ray.get_actor(f"{self.session}-{peer}")
-                ray.get(self.peers[peer].deliver.remote(frames))
+                ray.get(self.peers[peer].deliver.remote(*pieces(b"".join(frames))))
             except Exception:
                 self.outbox.put((peer, b""))
 
-    def deliver(self, frames: list[tuple[int, Any]]) -> None:
-        """Each packet is bytes, or a reference to them."""
-        import ray
-
+    def deliver(self, *stream: bytes) -> None:
         with self.writing:
-            for peer, given in frames:
-                packet = given if isinstance(given, bytes) else ray.get(given)
-                self.socket.sendall(struct.pack(HEADER, peer, len(packet)))
-                self.socket.sendall(packet)
+            for piece in stream:
+                self.socket.sendall(piece)
 
     def collect(self) -> Frames | None:
         """What is for the coordinator, and the peers that cannot be reached. None at the end."""
@@ -171,6 +167,14 @@ class Relay:
     def stop(self) -> None:
         self.socket.shutdown(socket.SHUT_WR)
         self.agent.wait()
+
+
+def framed(peer: int, packet: bytes) -> bytes:
+    return struct.pack(HEADER, peer, len(packet)) + packet
+
+
+def pieces(stream: bytes) -> list[bytes]:
+    return [stream[at : at + LARGEST_INLINE] for at in range(0, len(stream), LARGEST_INLINE)]
 
 
 def machine() -> str:
@@ -197,7 +201,8 @@ class Member:
         self.number, self.name, self.aliases = number, name, aliases
         self.id: str = node["NodeID"]
         self.cpus = int(node["Resources"]["CPU"])
-        self.inbox: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
+        #: Pieces of frames, or references to whole ones.
+        self.inbox: asyncio.Queue[list[Any]] = asyncio.Queue()
         self.actor: Any = None
         self.life: asyncio.Task[None] | None = None
         self.is_up = False
@@ -226,7 +231,7 @@ class Bridge:
         self.stirred = asyncio.Event()
 
     def tell(self, **news: Any) -> None:
-        write(self.writer, BRIDGE, json.dumps(news).encode())
+        self.writer.write(framed(BRIDGE, json.dumps(news).encode()))
 
     async def listen(self, reader: asyncio.StreamReader) -> None:
         while frame := await read(reader):
@@ -237,14 +242,18 @@ class Bridge:
                     self.refuse(member, said["why"])
                 self.stirred.set()
                 continue
-            peers, packet = self.unpack(frame[1]) if frame[0] == SEVERAL else (frame[:1], frame[1])
+            peers, stream = self.unpack(*frame)
             for member in filter(None, map(self.members.get, peers)):
-                member.inbox.put_nowait((COORDINATOR, packet))
+                member.inbox.put_nowait(stream)
 
-    def unpack(self, frame: bytes) -> tuple[tuple[int, ...], Any]:
-        (count,) = struct.unpack_from("<I", frame)
-        peers, packet = struct.unpack_from(f"<{count}I", frame, 4), frame[4 + 4 * count :]
-        return peers, self.ray.put(packet) if len(packet) > LARGEST_COPIED else packet
+    def unpack(self, to: int, packet: bytes) -> tuple[tuple[int, ...], list[Any]]:
+        """Who gets a packet of the coordinator's, and in what form."""
+        if to != SEVERAL:
+            return (to,), pieces(framed(COORDINATOR, packet))
+        (count,) = struct.unpack_from("<I", packet)
+        frame = framed(COORDINATOR, packet[4 + 4 * count :])
+        shared = self.ray.put(frame) if len(frame) > LARGEST_INLINE else frame
+        return struct.unpack_from(f"<{count}I", packet, 4), [shared]
 
     async def manage(self) -> None:
         """Keeps the members and their CPUs in step with the cluster and the coordinator's needs."""
@@ -372,7 +381,7 @@ class Bridge:
                 while (frames := await member.actor.collect.remote()) is not None:
                     for peer, packet in frames:
                         if peer == COORDINATOR:
-                            write(self.writer, member.number, packet)
+                            self.writer.write(framed(member.number, packet))
                         else:
                             self.judging.add(task := asyncio.create_task(self.judge(member, peer)))
                             task.add_done_callback(self.judging.discard)
@@ -399,7 +408,7 @@ class Bridge:
         """A packet was lost, so one of two nodes must go. The receiver stays if it answers."""
         if receiver := self.members.get(number):
             try:
-                await asyncio.wait_for(receiver.actor.deliver.remote([]), 5)
+                await asyncio.wait_for(receiver.actor.deliver.remote(), 5)
                 self.lose(sender.number)
             except (self.ray.exceptions.RayError, asyncio.TimeoutError):
                 self.lose(number)
@@ -434,7 +443,7 @@ class Bridge:
             while True:
                 frames = [await member.inbox.get()]
                 frames += [member.inbox.get_nowait() for _ in range(member.inbox.qsize())]
-                await member.actor.deliver.remote(frames)
+                await member.actor.deliver.remote(*itertools.chain(*frames))
         self.lose(member.number)
 
     def lose(self, number: int) -> None:
@@ -455,10 +464,6 @@ class Bridge:
         await asyncio.gather(*stopping, return_exceptions=True)
         for member in members:
             self.release(member)
-
-
-def write(writer: asyncio.StreamWriter, peer: int, packet: bytes) -> None:
-    writer.write(struct.pack(HEADER, peer, len(packet)) + packet)
 
 
 async def read(reader: asyncio.StreamReader) -> tuple[int, bytes] | None:
@@ -505,7 +510,7 @@ async def main() -> None:
         ended.pop().result()
     except Exception as error:
         why = str(error) if isinstance(error, Refused) else f"Ray failed: {error!r}"
-        write(writer, BRIDGE, json.dumps({"failed": why}).encode())
+        writer.write(framed(BRIDGE, json.dumps({"failed": why}).encode()))
         with contextlib.suppress(ConnectionError):
             await writer.drain()
     finally:
