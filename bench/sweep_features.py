@@ -89,7 +89,7 @@ def convert(name: str, file: str, output: str, flags: str = "", *partition_by: s
 
 def join(left: str, right: str, columns: str) -> Contenders:
     """Each side's first column is its key."""
-    return cli(f"join DATA/{left} DATA/{right} --columns {columns} --output-format text")
+    return cli(f"join DATA/{left} DATA/{right} --key 1 --columns {columns} --output-format text")
 
 
 def typed(table: str) -> str:

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use trimtab_plan::scheduler::{
-    Command, Event, JobShape, Outcome, Reading, Scheduler, Seat, TaskShape,
+    Command, Event, JobShape, Outcome, Reading, Scheduler, Seat, Target, TaskShape,
 };
-use trimtab_plan::weighted::Node;
+use trimtab_plan::weighted::{Holder, Node};
 use trimtab_plan::{AttemptId, JobId, NodeId};
 
 const TICK: f64 = 0.015;
@@ -20,6 +20,8 @@ struct Cluster {
     start_up: f64,
     may_cut: bool,
     may_speculate: bool,
+    /// Across a network, with each task placed near its input.
+    is_cached: bool,
 }
 
 struct Attempt {
@@ -42,13 +44,18 @@ impl Cluster {
             start_up: 0.02,
             may_cut: true,
             may_speculate: false,
+            is_cached: false,
         }
     }
 
     /// Returns the seconds until the job ended, and the number of attempts.
     fn run(mut self) -> (f64, usize) {
-        let (mut scheduler, mut running) =
-            (Scheduler::default(), BTreeMap::<AttemptId, Attempt>::new());
+        let (mut scheduler, target) = match self.is_cached {
+            true => (Scheduler::across_a_network(), Target::Near([Holder::node(NodeId(0))].into())),
+            false => (Scheduler::default(), Target::Anywhere),
+        };
+        let (task, mut running) =
+            (TaskShape { target, ..TaskShape::default() }, BTreeMap::<AttemptId, Attempt>::new());
         let (mut now, mut started, mut accepted) = (0.0, 0, Vec::new());
         let shape = JobShape {
             stage_inputs: vec![vec![]],
@@ -64,7 +71,7 @@ impl Cluster {
                 for command in scheduler.handle(event, Duration::from_secs_f64(now)) {
                     match command {
                         Command::Plan { job, stage } => {
-                            let tasks = vec![TaskShape::default(); self.tasks.len()];
+                            let tasks = vec![task.clone(); self.tasks.len()];
                             events.push_back(Event::Planned { job, stage, tasks, may_steal: true });
                         }
                         Command::Start { attempt, task, seat: Seat { slot, .. }, .. } => {
@@ -182,4 +189,15 @@ fn work_that_cannot_be_cut_gets_a_second_attempt_only_if_the_job_allows_it() {
         |may_speculate| Cluster { cost, may_cut: false, may_speculate, ..Cluster::even() }.run();
     assert!(matches!(run(false), (60.0..61.0, 32)));
     assert!(matches!(run(true), (12.0..13.0, 33)));
+}
+
+#[test]
+fn a_task_near_its_input_is_robbed_for_being_long_but_not_for_a_pause() {
+    let cached = |units, cost| {
+        let tasks = std::iter::once(0..units).collect();
+        Cluster { slots: 4, tasks, cost, is_cached: true, ..Cluster::even() }.run()
+    };
+    assert_eq!(cached(1000, |unit, _| if unit == 100 { 0.8 } else { 0.001 }).1, 1);
+    assert_eq!(cached(3000, |unit, _| if unit == 2500 { 0.8 } else { 0.001 }).1, 1);
+    assert!(cached(40_000, |_, _| 0.001).0 < 14.0);
 }

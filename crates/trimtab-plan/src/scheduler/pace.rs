@@ -43,4 +43,9 @@ impl Pace {
     pub fn seconds_left(&self, now: Duration) -> f64 {
         self.reading.left as f64 / self.rate(now)
     }
+
+    pub fn seconds_left_on_average(&self, now: Duration) -> f64 {
+        let Reading { done, left, .. } = self.reading;
+        now.saturating_sub(self.started).as_secs_f64() * left as f64 / done.max(1) as f64
+    }
 }

@@ -111,16 +111,24 @@ impl Scheduler {
         let is_ripe = now >= running.since + patience + TOO_YOUNG
             && running.refused_at.is_none_or(|refused| now >= refused + REFUSAL);
         let is_whole = running.twin.is_some() || job.task(running.task).was_done;
-        let smallest_piece = match (self.is_far, &job.task(running.task).shape.target) {
-            (false, _) => SMALLEST_PIECE,
-            (true, Target::Near(_)) => SMALLEST_FAR_PIECES.1,
-            (true, _) => SMALLEST_FAR_PIECES.0,
-        };
+        let (age, recently) = (now.saturating_sub(running.since), running.pace.seconds_left(now));
+        let (smallest_piece, seconds_left) =
+            match (self.is_far, &job.task(running.task).shape.target) {
+                (false, _) => (SMALLEST_PIECE, recently),
+                // A thief would fetch its input again, so a slow start or a pause is not reason enough.
+                (true, Target::Near(_)) if age.as_secs_f64() < 2.0 * SMALLEST_FAR_PIECES.1 => {
+                    return None;
+                }
+                (true, Target::Near(_)) => {
+                    (SMALLEST_FAR_PIECES.1, recently.min(running.pace.seconds_left_on_average(now)))
+                }
+                (true, _) => (SMALLEST_FAR_PIECES.0, recently),
+            };
         // A tail that could not start would be no help.
         (is_ripe && !is_whole && stage.is_open && self.server_has_room(running.task)).then(|| {
             Victim {
                 attempt,
-                seconds_left: running.pace.seconds_left(now),
+                seconds_left,
                 smallest_piece: smallest_piece + least.as_secs_f64(),
                 thieves: u32::from(running.is_being_cut),
                 is_being_cut: running.is_being_cut,
