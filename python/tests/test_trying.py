@@ -1,5 +1,6 @@
 """Trying a script on a sample, and on the task that failed it."""
 
+import os
 import re
 import subprocess
 import sys
@@ -79,6 +80,53 @@ def test_a_notebook_is_told_the_keyword(monkeypatch):
         copy.map(lambda number: 1 / number).collect(rerun=task)
     with pytest.raises(trimtab.Cancelled, match="succeeded this time"):
         numbers.map(abs).collect(rerun=task)
+
+
+COMPUTING = """
+import os, trimtab
+
+def check(number):
+    with open("seen", "a") as seen:
+        print(number, trimtab.current_task().id, file=seen)
+    assert number != {unlucky} or os.environ.get("MENDED"), "unlucky"
+
+tasks = [trimtab.Task(check, number) for number in range(trimtab.from_items("abc").count())]
+trimtab.compute(tasks, lambda _: print("reduced")).result()
+"""
+
+
+@pytest.mark.parametrize("unlucky", [0, 2])
+def test_a_compute_task_is_rerun_alone(unlucky):
+    Path("job.py").write_text(COMPUTING.format(unlucky=unlucky))
+    said = shell(f"{sys.executable} job.py").stderr
+    rerun = said.split("only that task again:\n")[1]
+    assert "Some(" not in said
+    Path("seen").unlink()
+    assert shell(rerun).stderr.endswith("AssertionError: unlucky\n")
+    mended = shell(f"MENDED=1 {rerun}")
+    assert (mended.returncode, mended.stdout) == (0, ""), mended.stderr
+    assert Path("seen").read_text() == f"{unlucky} {unlucky}\n" * 2
+
+
+def test_a_submitted_scripts_command_has_its_unit(monkeypatch):
+    monkeypatch.setenv("TRIMTAB_UNIT_STORE", os.path.abspath("units"))
+    Path("job.py").write_text('import os; os.environ["TRIMTAB_SHIP"]' + COMPUTING.format(unlucky=1))
+    command = f"{sys.executable} -m trimtab"
+    said = shell(f"{command} unit deploy a:1 job.py && {command} submit a job").stderr
+    mended = shell("MENDED=1 " + said.split("only that task again:\n")[1])
+    assert mended.returncode == 0 and "succeeded this time" in mended.stderr, mended.stderr
+
+
+def test_a_notebook_is_told_a_compute_tasks_number(monkeypatch):
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    tasks = [trimtab.Task(divmod, 1, number) for number in (1, 0)]
+    with pytest.raises(trimtab.Error, match="give the same job rerun=1$"):
+        trimtab.compute(tasks).result()
+    with pytest.raises(trimtab.Cancelled, match="succeeded this time"):
+        trimtab.compute(tasks, rerun=0).result()
+    for wrong in (2, -1, "task"):
+        with pytest.raises(trimtab.UsageError, match="rerun"):
+            trimtab.compute(tasks, rerun=wrong).result()
 
 
 def test_a_variable_samples_every_job_and_says_so(monkeypatch, capfd):

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, overload
 
-from . import _native, _session, _shipping
-from ._errors import Cancelled
+from . import _native, _session, _shipping, _trying
+from ._errors import Cancelled, UsageError
 from ._graph import Step
 from ._job import TICK, Job
 from ._session import StrPath
@@ -98,7 +98,7 @@ Split = Iterable[Task] | Callable[[list[Node]], Iterable[Task]]
 
 @overload
 def compute(
-    split: Split, *, priority: int = 0, retries: int = 0, unit_store: StrPath | None = None
+    split: Split, *, priority: int = 0, retries: int = 0, unit_store: StrPath | None = None, rerun: int | None = None
 ) -> Job[list[Any]]: ...
 
 
@@ -110,6 +110,7 @@ def compute(
     priority: int = 0,
     retries: int = 0,
     unit_store: StrPath | None = None,
+    rerun: int | None = None,
 ) -> Job[T]: ...
 
 
@@ -120,6 +121,7 @@ def compute(
     priority: int = 0,
     retries: int = 0,
     unit_store: StrPath | None = None,
+    rerun: int | None = None,
 ) -> Job[Any]:
     """Starts a compute job, and returns its handle at once.
 
@@ -138,9 +140,14 @@ def compute(
         retries: How often a failed task is tried again. A call may have side effects.
         unit_store: The folder or URL that has the tasks' units. The default is that of
             `trimtab unit`.
+        rerun: Runs only the task at this place in the split, and not `reduce`.
     """
     from ._pickling import dump_value, noting_needs
 
+    if rerun is not None and not (isinstance(rerun, int) and rerun >= 0):
+        raise UsageError(f"rerun= must be the number of a task, not {rerun!r}")
+    turn = _trying.Turn.next()
+    rerun = turn.call() if turn.is_rerun else rerun
     session, file = _session.current(), _session.TemporaryFile("functions")
     step = Step("compute", {}, owns=file)
     given = split if callable(split) else list(split)
@@ -169,9 +176,11 @@ def compute(
     session.ready_workers()
     store = None if unit_store is None else os.fspath(unit_store)
     native = session.engine.compute(
-        _abandonable(describe), _abandonable(finish), priority, retries, store
+        _abandonable(describe), _abandonable(finish), (priority, retries, store, rerun)
     )
-    return Job(native, session, lambda result: result, [step])
+    if rerun is not None:
+        return Job(native, session, lambda _: turn.end_rerun(), [step], None)
+    return Job(native, session, lambda result: result, [step], turn.advice)
 
 
 def _abandonable(function: Callable[[Any], T]) -> Callable[[Any], T]:

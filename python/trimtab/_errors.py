@@ -18,7 +18,8 @@ class Error(Exception):
     `__cause__` is your exception, if it can be pickled. It ends with how to rerun the task.
     """
 
-    _task: os.PathLike[str] | None = None
+    #: What reruns it: a file, or a compute task's number.
+    _task: str | int | None = None
 
 
 class UsageError(Error, ValueError):
@@ -47,11 +48,11 @@ def as_keywords(message: str) -> str:
 
 
 def exception(
-    message: str, is_usage: bool, is_cancelled: bool, task: os.PathLike[str] | None
+    message: str, is_usage: bool, is_cancelled: bool, task: os.PathLike[str] | None, call: int | None
 ) -> Error:
     kind = Cancelled if is_cancelled else UsageError if is_usage else Error
     error = kind(as_keywords(message))
-    error._task = task
+    error._task = os.fspath(task) if task else call
     return error
 
 

@@ -134,7 +134,7 @@ class Job(Generic[T]):
         session: _session.Session,
         finish: Callable[[Any], T],
         steps: list[Step],
-        advise: Callable[[Any], str] | None = None,
+        advise: Callable[[str | int], str] | None,
     ) -> None:
         self._advise = advise
         self._native, self._session, self._finish, self._steps = native, session, finish, steps
@@ -202,7 +202,7 @@ class Job(Generic[T]):
             error.__cause__ = find_cause(error, self._session.folder)
             for old, new in filter(None, (step.label for step in steps)):
                 error.args = (str(error).replace(old, new),)
-            if self._advise and error._task:
+            if self._advise and error._task is not None:
                 error.args = (str(error) + self._advise(error._task),)
             return error.with_traceback(None)
         try:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ._job import Options
 
 SAMPLE, RERUN = "TRIMTAB_SAMPLE", "TRIMTAB_RERUN"
+#: The assignments by which a command gets what `trimtab submit` gave this one.
+SUBMITTED_WITH = "TRIMTAB_SUBMITTED_WITH"
 
 _numbers = itertools.count(1)
 
@@ -34,7 +36,8 @@ class Turn(NamedTuple):
     """A job's place among those of this process, by which a rerun finds it again."""
 
     number: int
-    #: The job that `$TRIMTAB_RERUN` names, or else 0, and its task.
+    #: The job that `$TRIMTAB_RERUN` names, or else 0, and its task: a file, or the number of a
+    #: compute task.
     failed: int = 0
     task: str | None = None
 
@@ -44,13 +47,20 @@ class Turn(NamedTuple):
             return Turn(next(_numbers))
         job, script, task = [*given.split(":", 2), "", ""][:3]
         # A variable is easily forgotten, and would skip another script's jobs.
-        if not (job.isdecimal() and script == _script() and os.path.isfile(task)):
+        is_task = task.isdecimal() or os.path.isfile(task)
+        if not (job.isdecimal() and script == _script() and is_task):
             raise UsageError(f"${RERUN} names no failed task of this script: {given!r}")
         return Turn(next(_numbers), int(job), task)
 
     @property
     def is_rerun(self) -> bool:
         return self.number == self.failed
+
+    def call(self) -> int:
+        """The task to rerun, if this is a compute job."""
+        if not (self.task and self.task.isdecimal()):
+            raise UsageError(f"${RERUN} names a task of another job than this compute job")
+        return int(self.task)
 
     def skips(self, output: str | None) -> bool:
         """Whether this job's output is still there from the run that failed later."""
@@ -69,20 +79,21 @@ class Turn(NamedTuple):
         _say(message)
         raise SystemExit(0)
 
-    def advice(self, task: os.PathLike[str], graph: str) -> str:
+    def advice(self, task: str | int, graph: str = "") -> str:
         import shlex
 
         main = sys.modules.get("__main__")
         if hasattr(sys, "ps1") or not os.path.isfile(getattr(main, "__file__", None) or ""):
-            return f"\nTo run only that task again, give the same job rerun={os.fspath(task)!r}"
+            return f"\nTo run only that task again, give the same job rerun={task!r}"
         spec = getattr(main, "__spec__", None)
         program = ["-m", spec.name] if spec else sys.argv[:1]
         words, how = sys.orig_argv, ""
         # Exceptions end up in logs, and an argument that is not a path may be a secret.
         if not all(word in program or _is_path_in(graph, word) for word in words[1:]):
             words, how = [words[0], *program], ", put the same arguments after this"
-        setting = shlex.quote(f"{self.number}:{_script()}:{os.fspath(task)}")
-        return f"\nTo run only that task again{how}:\n  {RERUN}={setting} {shlex.join(words)}"
+        setting = shlex.quote(f"{self.number}:{_script()}:{task}")
+        line = f"{os.environ.get(SUBMITTED_WITH, '')}{RERUN}={setting} {shlex.join(words)}"
+        return f"\nTo run only that task again{how}:\n  {line}"
 
 
 def _script() -> str:

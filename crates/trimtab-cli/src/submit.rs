@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use trimtab::console::SUBMITTED_WITH;
 use trimtab::unit::{Reference, Release, STORE_VARIABLE};
 use trimtab::{Error, Result};
 
@@ -12,6 +13,7 @@ use crate::unit::StoreFlag;
 
 /// The commands that run programs, which a unit may bring.
 const COMMANDS: [&str; 4] = ["run", "plan", "streaming", "hadoop"];
+const SEARCH_PATHS: [&str; 2] = ["PATH", "PYTHONPATH"];
 
 /// Run a job of a deployed unit
 #[derive(clap::Args)]
@@ -48,17 +50,31 @@ impl Submit {
         let mut command = entry(&release, folder, &self.job[0], python)?;
         command.args(&self.job[1..]).env("TRIMTAB_SHIP", folder).env(STORE_VARIABLE, store.place());
         command.envs(cluster.map(|address| ("TRIMTAB_CLUSTER", address)));
-        for variable in ["PATH", "PYTHONPATH"] {
+        for variable in SEARCH_PATHS {
             let others = std::env::var_os(variable).filter(|others| !others.is_empty());
             let others = others.iter().flat_map(std::env::split_paths);
             let unfit = |_| Error::Unit(format!("{} cannot be in ${variable}", folder.display()));
             let joined = std::env::join_paths([folder.into()].into_iter().chain(others));
             command.env(variable, joined.map_err(unfit)?);
         }
+        command.env(SUBMITTED_WITH, assignments(&command, folder).unwrap_or_default());
         let cause = command.exec();
         let program = command.get_program().display();
         Err(Error::Unit(format!("cannot start {program} for the unit {release}: {cause}")))
     }
+}
+
+/// The command's variables as a shell sets them, each followed by a space. The line that reruns a
+/// failed task begins with these.
+fn assignments(command: &Command, folder: &Path) -> Option<String> {
+    let quoted = |value: &OsStr| Some(shlex::try_quote(value.to_str()?).ok()?.into_owned());
+    let assignment = |(name, value): (&OsStr, Option<&OsStr>)| match name.to_str()? {
+        name if SEARCH_PATHS.contains(&name) => {
+            Some(format!("{name}={}${{{name}:+:${name}}} ", quoted(folder.as_ref())?))
+        }
+        name => Some(format!("{name}={} ", quoted(value?)?)),
+    };
+    command.get_envs().map(assignment).collect()
 }
 
 fn entry(release: &Release, folder: &Path, job: &OsStr, python: Option<&Path>) -> Result<Command> {

@@ -26,13 +26,14 @@ pub fn jobs() -> Jobs {
     crate::compute::register(trimtab_cli::jobs().with(JOB, crate::graph::build))
 }
 
-pub fn exception(error: Error) -> PyErr {
+pub fn exception(mut error: Error) -> PyErr {
+    let call = error.take_failed_call();
     let (is_usage, is_cancelled) =
         (matches!(error, Error::Usage(_)), matches!(error, Error::Cancelled));
     let make = |py: Python| {
         python::EXCEPTION
             .get(py)?
-            .call1((error.to_string(), is_usage, is_cancelled, error.failed_task()))
+            .call1((error.to_string(), is_usage, is_cancelled, error.failed_task(), call))
             .map(PyErr::from_value)
     };
     Python::attach(|py| make(py).unwrap_or_else(|other| other))
@@ -120,11 +121,10 @@ impl Engine {
         py: Python,
         split: Py<PyAny>,
         reduce: Py<PyAny>,
-        priority: i32,
-        retries: u32,
-        unit_store: Option<PathBuf>,
+        options: (i32, u32, Option<PathBuf>, Option<usize>),
     ) -> Result<Job, Failure> {
-        let options = trimtab::compute::ComputeOptions { priority, retries, unit_store };
+        let (priority, retries, unit_store, rerun) = options;
+        let options = trimtab::compute::ComputeOptions { priority, retries, unit_store, rerun };
         py.detach(|| self.with(|engine| crate::compute::submit(engine, options, split, reduce)))
             .map(|handle| Job(Handle::Compute(handle)))
     }

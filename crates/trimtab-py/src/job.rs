@@ -82,7 +82,10 @@ impl Job {
             Handle::Shuffle(handle) => {
                 Ok(Py::new(py, Outcome::new(handle.take_result().map_err(exception)?))?.into_any())
             }
-            Handle::Compute(handle) => handle.take_result().map_err(exception),
+            Handle::Compute(handle) => match handle.take_result() {
+                Err(trimtab::Error::RerunSucceeded) => Ok(py.None()),
+                result => result.map_err(exception),
+            },
         }
     }
 }

@@ -36,7 +36,7 @@ pub enum Error {
     #[error("{1}")]
     InBlock(u64, Box<Error>),
     /// A task failed for the last time, perhaps in another process.
-    #[error("{message}{}{}", attempts_note(*attempts), report_note(report))]
+    #[error("{message}{}{}{}", attempts_note(*attempts), report_note(report), call_note(*call))]
     Task {
         /// The last attempt's error.
         message: String,
@@ -44,7 +44,12 @@ pub enum Error {
         attempts: u32,
         /// Where the job's report was kept: see [`crate::JobOptions::failed_reports`].
         report: Option<std::path::PathBuf>,
+        /// In a compute job, what [`crate::compute::ComputeOptions::rerun`] takes.
+        call: Option<usize>,
     },
+    /// The one task of [`crate::compute::ComputeOptions::rerun`] did not fail.
+    #[error("the task succeeded this time; a rerun has no result")]
+    RerunSucceeded,
     /// A unit could not be deployed, found or installed.
     #[error("{0}")]
     Unit(String),
@@ -65,6 +70,11 @@ fn attempts_note(attempts: u32) -> String {
 
 fn report_note(report: &Option<std::path::PathBuf>) -> String {
     report.iter().map(|path| format!("\n(the job's report is in {})", path.display())).collect()
+}
+
+fn call_note(call: Option<usize>) -> String {
+    let how = "\nTo run only that task again, give the same job the option";
+    call.iter().map(|number| format!("{how} `rerun: Some({number})`")).collect()
 }
 
 impl From<trimtab_io::Error> for Error {
@@ -106,6 +116,16 @@ impl From<trimtab_formats::Error> for Error {
 }
 
 impl Error {
+    pub(crate) fn task(message: String, attempts: u32) -> Error {
+        Error::Task { message, attempts, report: None, call: None }
+    }
+
+    /// Takes the number of a failed compute task, and the message's advice with it, for a caller
+    /// that has advice of its own.
+    pub fn take_failed_call(&mut self) -> Option<usize> {
+        if let Error::Task { call, .. } = self { call.take() } else { None }
+    }
+
     /// The file that [`crate::JobOptions::rerun`] takes, if a task failed and was kept.
     pub fn failed_task(&self) -> Option<std::path::PathBuf> {
         let Error::Task { report: Some(folder), .. } = self else { return None };

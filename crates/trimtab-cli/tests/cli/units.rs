@@ -48,6 +48,18 @@ fn the_job_is_told_of_the_cluster() {
 }
 
 #[test]
+fn the_command_that_reruns_a_task_finds_the_units_programs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "line\n");
+    sandbox
+        .write("code/check", "#!/bin/sh\ncat; [ -e mended ] && cp \"$TRIMTAB_SHIP/check\" ran\n");
+    sandbox.succeeds("chmod +x code/check; trimtab unit deploy a:1 code");
+    let said = sandbox.run("trimtab submit a run in -o out --map check").stderr;
+    let rerun = said.split("only that task again:\n").nth(1).unwrap().trim();
+    sandbox.succeeds(&format!("touch mended; {rerun}; [ -e ran ] && [ ! -e out ]"));
+}
+
+#[test]
 fn a_version_is_replaced_only_by_force() {
     let sandbox = Sandbox::new();
     deploy(&sandbox, "a:1", "old");

@@ -91,11 +91,7 @@ impl Sampler<'_> {
             runs = written;
             MapOutput::Kept(mapping)
         });
-        report.map_err(|failure| Error::Task {
-            message: failure.message,
-            attempts: 1,
-            report: None,
-        })?;
+        report.map_err(|failure| Error::task(failure.message, 1))?;
 
         let mut records = Slice::new(runs, &KeyRange::default())?.open(&workspace(reading))?;
         let mut keys: Vec<(Sighting, Load, u64)> = Vec::new();

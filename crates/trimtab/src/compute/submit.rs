@@ -24,20 +24,24 @@ pub struct ComputeOptions {
     pub retries: u32,
     /// Where its tasks' units are. For the default, see [`crate::unit::Store::open`].
     pub unit_store: Option<PathBuf>,
+    /// Runs only the task at this place in the split, as the message of its failure suggests.
+    /// `reduce` is not called: if the task succeeds, the job ends with [`Error::RerunSucceeded`].
+    pub rerun: Option<usize>,
 }
 
 /// The nodes, as they were when the job was submitted.
 pub struct Cluster {
     nodes: Arc<Nodes>,
+    by_name: Vec<Node>,
     live: HashSet<NodeId>,
     homes: Rendezvous,
     status: Arc<Status>,
 }
 
 impl Cluster {
-    /// In the order in which they joined. There is at least one.
+    /// By name, so that a task has the same place in the split in a rerun. There is at least one.
     pub fn nodes(&self) -> &[Node] {
-        &self.nodes.live
+        &self.by_name
     }
 
     /// The node on which a task with [`Target::Key`] runs.
@@ -150,13 +154,26 @@ fn run(
     let (id, status, messages) = (job.id, job.status.clone(), &job.messages);
     let homes = Rendezvous::new(&nodes.live).map_err(|error| Error::Usage(error.to_string()))?;
     let live = nodes.live.iter().map(|node| node.id).collect();
-    let cluster = Cluster { nodes, live, homes, status: status.clone() };
-    let (units, retries) = (Resolver::new(options.unit_store.as_deref()), options.retries);
-    let (tasks, types) = prepare(split(&cluster).map_err(Error::user)?, jobs, &cluster, units)?;
+    let mut by_name = nodes.live.clone();
+    by_name.sort_by(|a, b| a.name.cmp(&b.name));
+    let cluster = Cluster { nodes, by_name, live, homes, status: status.clone() };
+    let units = Resolver::new(options.unit_store.as_deref());
+    let (mut tasks, types) = prepare(split(&cluster).map_err(Error::user)?, jobs, &cluster, units)?;
+    match (options.rerun, tasks.len()) {
+        (Some(place), count) if place >= count => {
+            let why = format!("cannot rerun task {place}: the split has only {count} tasks");
+            return Err(Error::Usage(why));
+        }
+        (Some(place), _) => tasks = vec![tasks.swap_remove(place)],
+        (None, _) => {}
+    }
     let (done, answers) = mpsc::channel();
     // If the engine has stopped, the job is dropped and there are no answers.
-    let _ = messages.send(Message::Compute(id, CallsJob::new(status, tasks, retries, done).into()));
+    let _ = messages.send(Message::Compute(id, CallsJob::new(status, tasks, options, done).into()));
     let answers = answers.recv().map_err(|_| Error::Cancelled)??;
+    if options.rerun.is_some() {
+        return Err(Error::RerunSucceeded);
+    }
     let result = |(index, (answer, of_type)): (usize, (Option<_>, Type))| {
         let (bytes, node) = answer.expect("a job succeeds only when all its tasks have");
         TaskResult { id: TaskId { job: id, stage: StageId(0), index }, node, bytes, of_type }

@@ -1,8 +1,9 @@
 //! Runs a job as a command: flags, Ctrl-C, a progress bar, and a summary or one error.
 
+mod compute;
 mod display;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,11 +15,15 @@ use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::{
-    Engine, EngineOptions, Error, Job, JobOptions, Jobs, Plan, Progress, Result, Summary,
-    UserResult,
+    Engine, EngineOptions, Error, Job, JobHandle, JobOptions, Jobs, Plan, Progress, Result,
+    Summary, UserResult,
 };
 
+pub use compute::compute;
 pub use display::summary;
+
+/// Holds the shell's assignments by which a command gets what `trimtab submit` gave this one.
+pub const SUBMITTED_WITH: &str = "TRIMTAB_SUBMITTED_WITH";
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -85,13 +90,20 @@ pub fn run(jobs: Jobs, name: &str, arguments: Vec<OsString>, flags: Flags) -> Ex
 /// with that flag alone if the line may hold a secret.
 pub fn rerun_advice(error: &Error, flags: &Flags, shows_command: bool) -> Option<String> {
     let task = error.failed_task().filter(|_| flags.job.rerun.is_none())?;
+    advice_for(task.as_ref(), shows_command)
+}
+
+fn advice_for(task: &OsStr, shows_command: bool) -> Option<String> {
     let words = std::env::args_os().filter(|_| shows_command).map(|word| word.into_string().ok());
     let mut words: Vec<_> = words.collect::<Option<_>>()?;
     let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
     words.splice(end..end, ["--rerun".into(), task.to_str()?.into()]);
     let line = shlex::try_join(words.iter().map(String::as_str)).ok()?;
-    let how = if shows_command { "" } else { ", add this to the same command" };
-    Some(format!("To run only that task again{how}:\n  {line}"))
+    let (how, setting) = match shows_command {
+        true => ("", std::env::var(SUBMITTED_WITH).unwrap_or_default()),
+        false => (", add this to the same command", String::new()),
+    };
+    Some(format!("To run only that task again{how}:\n  {setting}{line}"))
 }
 
 /// Like [`run`], for a command that prints in its own way. `show` is dropped when the job has ended,
@@ -103,8 +115,18 @@ pub fn supervise(
     flags: &Flags,
     show: impl FnMut(Progress),
 ) -> Result<Summary> {
+    let options = JobOptions { failed_reports: state_folder(), ..flags.job.clone() };
+    supervise_any(jobs, &flags.engine, |engine| engine.submit(name, arguments, options), show)
+}
+
+fn supervise_any<T>(
+    jobs: Jobs,
+    options: &EngineOptions,
+    submit: impl FnOnce(&Engine) -> Result<JobHandle<T>>,
+    show: impl FnMut(Progress),
+) -> Result<T> {
     let signal = Arc::new(AtomicUsize::new(0));
-    let result = watch(jobs, name, arguments, flags, &signal, show);
+    let result = watch(jobs, options, submit, &signal, show);
     let signal = signal.load(Ordering::Relaxed) as i32;
     if result.is_err() && signal != 0 {
         say("trimtab: interrupted");
@@ -125,14 +147,13 @@ fn say(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-fn watch(
+fn watch<T>(
     jobs: Jobs,
-    name: &str,
-    arguments: Vec<OsString>,
-    flags: &Flags,
+    options: &EngineOptions,
+    submit: impl FnOnce(&Engine) -> Result<JobHandle<T>>,
     signal: &Arc<AtomicUsize>,
     mut show: impl FnMut(Progress),
-) -> Result<Summary> {
+) -> Result<T> {
     let listen =
         |number| signal_hook::flag::register_usize(number, signal.clone(), number as usize);
     listen(SIGINT)
@@ -140,12 +161,8 @@ fn watch(
         .and_then(|_| if dies_of_hang_up() { listen(SIGHUP).map(drop) } else { Ok(()) })
         .and_then(|()| survive_file_size_limit())
         .map_err(|cause| Error::System("handle signals", cause))?;
-    let engine = Engine::start(jobs, &flags.engine)?;
-    let job = engine.submit(
-        name,
-        arguments,
-        JobOptions { failed_reports: state_folder(), ..flags.job.clone() },
-    )?;
+    let engine = Engine::start(jobs, options)?;
+    let job = submit(&engine)?;
     while !job.ends_within(TICK) {
         if signal.load(Ordering::Relaxed) != 0 {
             job.cancel();

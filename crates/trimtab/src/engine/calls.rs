@@ -6,7 +6,7 @@ use trimtab_plan::TaskId;
 use trimtab_plan::scheduler::{Ending, JobShape, TaskShape};
 
 use super::Status;
-use crate::compute::{Call, Request};
+use crate::compute::{Call, ComputeOptions, Request};
 use crate::{BString, Error, Progress, Result};
 
 /// Each task's result and node, in split order.
@@ -18,6 +18,8 @@ pub(crate) struct CallsJob {
     /// Until the scheduler asks for them.
     shapes: Vec<TaskShape>,
     retries: u32,
+    /// The place in the split of its only task, if it is a rerun.
+    rerun: Option<usize>,
     failures: Vec<u32>,
     last_failure: String,
     answers: Answers,
@@ -29,7 +31,7 @@ impl CallsJob {
     pub fn new(
         status: Arc<Status>,
         tasks: Vec<(Arc<Request>, TaskShape)>,
-        retries: u32,
+        &ComputeOptions { retries, rerun, .. }: &ComputeOptions,
         done: mpsc::Sender<Result<Answers>>,
     ) -> CallsJob {
         let (failures, answers) = (vec![0; tasks.len()], vec![None; tasks.len()]);
@@ -40,6 +42,7 @@ impl CallsJob {
             requests,
             shapes,
             retries,
+            rerun,
             failures,
             last_failure,
             answers,
@@ -69,7 +72,11 @@ impl CallsJob {
 
     pub(super) fn call(&self, task: TaskId) -> Call {
         let (request, failures) = (self.requests[task.index].clone(), self.failures[task.index]);
-        Call { request, task, failures }
+        Call { request, task: TaskId { index: self.place(task), ..task }, failures }
+    }
+
+    fn place(&self, task: TaskId) -> usize {
+        self.rerun.unwrap_or(task.index)
     }
 
     pub(super) fn accept(&mut self, task: TaskId, answer: BString, node: Arc<str>) {
@@ -79,7 +86,7 @@ impl CallsJob {
     }
 
     fn describe(&self, task: TaskId) -> String {
-        format!("task {}, a call of {:?}", task.index, self.requests[task.index].function)
+        format!("task {}, a call of {:?}", self.place(task), self.requests[task.index].function)
     }
 
     pub(super) fn note_failure(&mut self, task: TaskId, node: &str, message: &str) {
@@ -88,12 +95,17 @@ impl CallsJob {
     }
 
     pub(super) fn finish(self, ending: Ending) {
-        let failure = |message, attempts| Err(Error::Task { message, attempts, report: None });
         let result = match ending {
             Ending::Succeeded => Ok(self.answers),
-            Ending::Failed(task) => failure(self.last_failure, self.failures[task.index]),
+            Ending::Failed(task) => Err(Error::Task {
+                message: self.last_failure,
+                attempts: self.failures[task.index],
+                report: None,
+                call: self.rerun.is_none().then_some(task.index),
+            }),
             Ending::Stranded(task) => {
-                failure(format!("{}: every node that may run it has left", self.describe(task)), 1)
+                let task = self.describe(task);
+                Err(Error::task(format!("{task}: every node that may run it has left"), 1))
             }
             Ending::Cancelled => Err(Error::Cancelled),
         };

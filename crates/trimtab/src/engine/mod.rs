@@ -217,7 +217,7 @@ impl Engine {
             });
             let state = match outcome {
                 Ok(_) => State::Completed,
-                Err(Error::Cancelled) => State::Cancelled,
+                Err(Error::Cancelled | Error::RerunSucceeded) => State::Cancelled,
                 Err(_) => State::Failed,
             };
             *lock(&result) = Some(outcome);

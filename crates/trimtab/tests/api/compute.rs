@@ -4,6 +4,7 @@ pub mod failover;
 pub mod losses;
 pub mod processes;
 pub mod queue;
+pub mod reruns;
 pub mod shuffles;
 pub mod tasks;
 pub mod units;
@@ -18,7 +19,7 @@ use trimtab::{BString, Engine, JobHandle, Jobs, UserResult};
 use crate::support::*;
 
 pub fn jobs(jobs: Jobs) -> Jobs {
-    tasks::jobs(shuffles::jobs(processes::jobs(losses::jobs(units::jobs(jobs)))))
+    tasks::jobs(shuffles::jobs(processes::jobs(losses::jobs(units::jobs(reruns::jobs(jobs))))))
         .with_function("echo", |_, bytes: BString| Ok(bytes))
         .with_function("node", |task, (): ()| Ok(task.node().to_string()))
         .with_function("log", |task, (sandbox, entry): (PathBuf, String)| {

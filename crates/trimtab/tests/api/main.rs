@@ -69,6 +69,9 @@ fn jobs() -> Jobs {
 fn main() -> ExitCode {
     trimtab::serve_if_worker(&jobs());
     compute::processes::coordinate_if_asked();
+    if let Some(code) = compute::reruns::be_a_program_if_asked() {
+        return code;
+    }
     compute::units::restart_with_own_cache();
     let threads = ("threads", ExecutorKind::Threads);
     let processes = ("processes", ExecutorKind::Processes);
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         ("compute", compute::tasks::CRASHES, &[processes]),
         ("compute", compute::processes::STORIES, &[processes]),
         ("compute", compute::queue::STORIES, both),
+        ("compute", compute::reruns::STORIES, both),
         ("local_nodes", compute::failover::STORIES, both),
         ("local_nodes", compute::losses::STORIES, both),
         ("local_nodes", compute::shuffles::STORIES, both),

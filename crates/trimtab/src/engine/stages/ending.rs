@@ -29,7 +29,7 @@ impl RunningJob {
                     "the tasks of stage {number} covered {covered} of {} units; this is a bug in trimtab",
                     stage.units
                 );
-                return Err(Error::Task { message, attempts: 1, report: None });
+                return Err(Error::task(message, 1));
             }
         }
         Ok(())

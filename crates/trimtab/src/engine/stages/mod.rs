@@ -302,7 +302,7 @@ impl RunningJob {
         self.note_end(attempt, task, false);
         let failures = &mut self.stages[task.stage.0].tasks[task.index].failures;
         *failures += 1;
-        self.last_failure = Some(Error::Task { message, attempts: *failures, report: None });
+        self.last_failure = Some(Error::task(message, *failures));
         let _ = std::fs::remove_file(path_of(attempt, &self.job.staging));
     }
 
