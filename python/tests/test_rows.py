@@ -226,3 +226,22 @@ def test_a_frames_index_is_a_column_unless_it_is_row_numbers():
     assert trimtab.from_arrow(polars.DataFrame({"n": [None]})).collect() == [{"n": None}]
     with pytest.raises(trimtab.Error, match="two columns"):
         trimtab.from_arrow(pyarrow.table([[1], [2]], ["a", "a"]))
+
+
+@pytest.mark.parametrize("keep", [lambda groups: groups, lambda groups: groups.persist()])
+def test_keys_that_cannot_be_equal_are_refused(keep):
+    Path("in.csv").write_text("n,day,flag\n1,2027-01-31,true\n")
+
+    def join(left, right):
+        typed = (trimtab.read_csv("in.csv", types=dict([side])) for side in (left, right))
+        sides = [rows.group_by(key, key) for rows, (key, _) in zip(typed, (left, right), strict=True)]
+        return keep(sides[0]).join(sides[1]).count()
+
+    assert join(("n", "int"), ("n", "float")) == 1
+    for left, right, says in [
+        (("n", "text"), ("n", "int"), "text and .* a number"),
+        (("flag", "bool"), ("flag", "text"), "true or false and .* text"),
+        (("day", "date"), ("day", "timestamp"), "a date and .* a time"),
+    ]:
+        with pytest.raises(trimtab.UsageError, match=says):
+            join(left, right)

@@ -76,7 +76,7 @@ enum Op {
 #[serde(rename_all = "snake_case")]
 enum Sink {
     Collect,
-    /// It leaves what is known of the records in this file.
+    /// It leaves what is known of the records, and of their keys, in this file.
     Persist {
         columns: PathBuf,
     },
@@ -91,6 +91,14 @@ enum Sink {
 struct Kept {
     path: PathBuf,
     columns: PathBuf,
+}
+
+impl Kept {
+    /// Of its records, and of their keys.
+    fn known(&self, job: &Job) -> UserResult<(Known, Known)> {
+        let [records, key]: [Vec<u8>; 2] = serde_json::from_slice(&job.side_data(&self.columns)?)?;
+        Ok((Known::from_bytes(&records)?, Known::from_bytes(&key)?))
+    }
 }
 
 enum Built {
@@ -142,9 +150,12 @@ pub fn build(job: &Job) -> UserResult<Plan> {
         builder.shared.insert(index, again);
     }
     let last = builder.step(steps.len() - 1)?;
-    let (Built::Records(_, known) | Built::Groups(Groups { columns: known, .. })) = &last;
     if let (Sink::Persist { columns }, false) = (&sink, crate::engine::is_worker()) {
-        std::fs::write(columns, known.to_bytes()?)?;
+        let (known, key) = match &last {
+            Built::Records(_, known) => (known, &Known::Nothing),
+            Built::Groups(Groups { columns, key, .. }) => (columns, key),
+        };
+        std::fs::write(columns, serde_json::to_vec(&[known.to_bytes()?, key.to_bytes()?])?)?;
     }
     Ok(match (last, sink) {
         (Built::Groups(groups), _) => groups.grouped.persist(),
@@ -198,7 +209,6 @@ impl Builder<'_> {
         }
         let (Step { inputs, op }, job) = (&self.steps[index], self.job);
         let function = |number: &usize| self.functions.number(*number);
-        let known = |kept: &Kept| Known::from_bytes(&job.side_data(&kept.columns)?);
         let (records, known) = match op {
             Op::Lines { paths } => fresh(Records::of_lines(job.read_lines(paths))),
             Op::NamedLines { paths } => {
@@ -208,15 +218,12 @@ impl Builder<'_> {
             Op::Rows(source) => fresh(source.read(job, None)?),
             Op::Table(source) => fresh(table::read(source, job, None)?),
             Op::PersistedRecords(kept) => {
-                (Records::Packed(job.persisted_records(&kept.path)?), known(kept)?)
+                (Records::Packed(job.persisted_records(&kept.path)?), kept.known(job)?.0)
             }
             Op::PersistedGroups(kept) => {
                 let grouped = job.persisted_groups(&kept.path)?;
-                return Ok(Built::Groups(Groups {
-                    grouped,
-                    columns: known(kept)?,
-                    key: Known::Nothing,
-                }));
+                let (columns, key) = kept.known(job)?;
+                return Ok(Built::Groups(Groups { grouped, columns, key }));
             }
             Op::Map { function: map } => fresh(self.records(inputs[0])?.0.map(function(map))),
             Op::FlatMap { function: map } => {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use trimtab::Result;
 use trimtab::rows::ColumnType;
 use trimtab::rows::arrow_array::ArrayRef;
 use trimtab::rows::arrow_schema::{DataType, Field, TimeUnit};
-use trimtab::rows::formats::lines::{Fields, holds_json_strings};
-use trimtab::rows::formats::{self, is_json, respell_column, to_text};
-use trimtab::{Error, Result};
+use trimtab::rows::formats::lines::Fields;
+use trimtab::rows::formats::{self, KeyKind, is_json, respell_column, to_text, unlike_join_keys};
 
 #[derive(Clone, PartialEq)]
 pub enum Matching {
@@ -19,57 +19,33 @@ pub enum Matching {
     Respelled(Field),
 }
 
-#[derive(PartialEq)]
-enum Class {
-    Text,
-    Integer,
-    Fraction,
-    Json,
-    Other(DataType),
-}
-
-fn class(kind: &DataType) -> Class {
+/// Types that differ in no more than this spell a value alike.
+fn without_unit(kind: &DataType) -> DataType {
     match kind {
-        DataType::Dictionary(_, values) => class(values),
-        DataType::Timestamp(_, zone) => {
-            Class::Other(DataType::Timestamp(TimeUnit::Second, zone.clone()))
-        }
-        _ if kind.is_string() => Class::Text,
-        _ if kind.is_integer() => Class::Integer,
-        _ if kind.is_numeric() => Class::Fraction,
-        _ => Class::Other(kind.clone()),
+        DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Second, zone.clone()),
+        _ => kind.clone(),
     }
 }
 
 impl Matching {
     /// Refuses columns whose equal values could differ in spelling, and so be missed.
     pub fn of(left: &Field, right: &Field) -> Result<Matching> {
-        use Class::{Fraction, Integer, Json, Text};
-        let class = |field: &Field| match is_json(field) {
-            true if holds_json_strings(field) => Text,
-            true => Json,
-            false => class(field.data_type()),
-        };
-        let has_json = is_json(left) || is_json(right);
-        Ok(match (class(left), class(right)) {
+        use KeyKind::{Any, Integer, Number, Text};
+        let [ours, theirs] = [left, right].map(|field| field.data_type());
+        let is_verbatim = |field| !is_json(field) && matches!(KeyKind::of(field), Text | Integer);
+        Ok(match (KeyKind::of(left), KeyKind::of(right)) {
             _ if is_json(left) && is_json(right) => Matching::Respelled(left.clone()),
-            (Text, Text | Integer | Json) | (Integer | Json, Text) if has_json => Matching::Text,
-            (Text | Integer, Text | Integer) => Matching::Verbatim,
-            (Integer | Fraction | Json, Integer | Fraction | Json) => {
+            _ if ours.is_null() || theirs.is_null() => Matching::Verbatim,
+            _ if is_verbatim(left) && is_verbatim(right) => Matching::Verbatim,
+            (Integer | Number | Any, Integer | Number | Any) => {
                 Matching::Respelled(ColumnType::Text.field(left.name()))
             }
-            (left, right) if left == right => Matching::Verbatim,
-            _ if left.data_type().is_null() || right.data_type().is_null() => Matching::Verbatim,
-            _ => {
-                let [left, right] = [left, right].map(|field| match is_json(field) {
-                    true => format!("{:?} is JSON", field.name()),
-                    false if field.data_type().is_string() => format!("{:?} is text", field.name()),
-                    false => format!("{:?} is {}", field.name(), field.data_type()),
-                });
-                return Err(Error::Usage(format!(
-                    "the left's key {left} and the right's {right}; give both one type with --types"
-                )));
+            // One side is JSON.
+            _ if [left, right].into_iter().all(|field| is_json(field) || is_verbatim(field)) => {
+                Matching::Text
             }
+            _ if without_unit(ours) == without_unit(theirs) => Matching::Verbatim,
+            _ => return Err(unlike_join_keys(left, right).into()),
         })
     }
 

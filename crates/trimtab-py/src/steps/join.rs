@@ -1,9 +1,8 @@
 //! Joins, which need no Python.
 
 use serde::Deserialize;
-use trimtab::rows::formats::is_json;
-use trimtab::rows::formats::lines::{holds_json_strings, holds_numbers};
-use trimtab::{Error, Result};
+use trimtab::Result;
+use trimtab::rows::formats::check_join_keys;
 
 use super::reduce::tuple;
 use super::{Groups, Records};
@@ -40,25 +39,7 @@ impl Groups {
         let (Some(left), Some(right)) = (self.key.schema(), right.key.schema()) else {
             return Ok(());
         };
-        let pairs = left.fields().iter().zip(right.fields());
-        for (text, other) in pairs.flat_map(|(left, right)| [(left, right), (right, left)]) {
-            // Two columns of JSON may both hold anything, whatever they begin with.
-            let is_unlike = match is_json(text) {
-                true => holds_json_strings(text) && other.data_type().is_primitive(),
-                false => {
-                    text.data_type().is_string()
-                        && (other.data_type().is_primitive() || holds_numbers(other))
-                }
-            };
-            if is_unlike {
-                let kind = if holds_numbers(other) { "a number" } else { "a time" };
-                let (text, name) = (text.name(), other.name());
-                return Err(Error::Usage(format!(
-                    "the join's key {text:?} is text on one side, and {name:?} is {kind} on the \
-                     other, so nothing would match; give both one type with --types"
-                )));
-            }
-        }
-        Ok(())
+        let mut pairs = left.fields().iter().zip(right.fields());
+        pairs.try_for_each(|(left, right)| Ok(check_join_keys(left, right)?))
     }
 }

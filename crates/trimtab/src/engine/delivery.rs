@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering;
 use trimtab_io::{Output, Part, REPORT_FOLDER, Scratch, fill_file};
 
 use super::driver::Driver;
+use super::set_aside::{SET_ASIDE, copy_each_row_once};
 use crate::dataset::Piece;
-use crate::plan::Destination;
+use crate::plan::{Destination, StageInput};
 use crate::{Error, Persisted, Result, Summary};
 
 impl Driver {
@@ -33,9 +34,8 @@ impl Driver {
         }
         summary.parts = parts.len();
         let staging = output.as_ref().map_or(&scratch, Output::staging).path();
-        for (path, shares) in summary.set_aside.iter().filter(|_| options.sample.is_none()) {
-            let shares: Vec<_> = shares.iter().map(|name| staging.join(name)).collect();
-            fill_file(path, options.overwrite, |file| copy_files(&shares, file))?;
+        if options.sample.is_none() {
+            self.write_malformed_rows(staging, summary)?;
         }
         let files = parts.iter().map(|part| &part.staged);
         match (destination.place(), output) {
@@ -56,6 +56,22 @@ impl Driver {
                 copied => copied.map_err(|cause| Error::System("write to standard output", cause)),
             },
         }
+    }
+
+    fn write_malformed_rows(&self, staging: &Path, summary: &mut Summary) -> Result<()> {
+        let stages = self.job.plan.stages.iter();
+        let readers =
+            stages.filter(|stage| matches!(stage.input, StageInput::Files { .. })).count();
+        for (path, shares) in &summary.set_aside {
+            let shares: Vec<_> = shares.iter().map(|name| staging.join(name)).collect();
+            let mut repeats = 0;
+            fill_file(path, self.job.spec.options.overwrite, |file| match readers {
+                1 => copy_files(&shares, file),
+                _ => copy_each_row_once(&shares, file).map(|left_out| repeats = left_out),
+            })?;
+            summary.counters.entry(SET_ASIDE.into()).and_modify(|rows| *rows -= repeats);
+        }
+        Ok(())
     }
 
     fn publish(

@@ -14,6 +14,7 @@ mod history;
 mod locality;
 mod nodes;
 mod rerun;
+mod set_aside;
 mod stage;
 mod stages;
 mod status;
