@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::io::{BufReader, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
-use trimtab_io::{Input, InputCursor};
+use trimtab_io::{Input, InputCursor, lock};
 
 /// No more streams are started before they are read from. Each has a request under way.
 const MOST_STARTED_TOGETHER: usize = 16;
@@ -42,13 +42,13 @@ impl ParquetBytes {
         if self.input.is_remote() {
             let ranges: Vec<_> = ranges.collect();
             let chunk = |end| ColumnChunk { end, group, columns: ranges.len(), stream: None };
-            let mut chunks = self.chunks.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut chunks = lock(&self.chunks);
             chunks.extend(ranges.iter().map(|bytes| (bytes.start, chunk(bytes.end))));
         }
     }
 
     fn input_for(&self, bytes: Range<u64>) -> Input {
-        let mut chunks = self.chunks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut chunks = lock(&self.chunks);
         let found = chunks.range(..=bytes.start).next_back();
         let Some((&start, &ColumnChunk { end, group, .. })) =
             found.filter(|(_, chunk)| bytes.start < chunk.end)

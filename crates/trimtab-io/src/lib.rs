@@ -41,7 +41,7 @@ pub use output::{
     Output, Part, REPORT_FOLDER, TABLE_MANIFEST, check_output, fill_file, write_file,
 };
 pub use page_cache::{leave_behind, write_behind};
-pub use parallel::map_in_parallel;
+pub use parallel::{lock, map_in_parallel};
 pub use part::PartWriter;
 pub use remote::{Remote, Route, mark_mounted};
 pub use scratch::Scratch;

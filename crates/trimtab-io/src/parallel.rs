@@ -39,7 +39,7 @@ pub(crate) fn in_parallel<E: Send>(
     })
 }
 
-/// No user's code runs under these locks, so a poisoned one still holds good data.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// For locks under which no user's code runs, so that a poisoned one still holds good data.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

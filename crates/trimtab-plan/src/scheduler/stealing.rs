@@ -111,6 +111,10 @@ impl Scheduler {
         let is_ripe = now >= running.since + patience + TOO_YOUNG
             && running.refused_at.is_none_or(|refused| now >= refused + REFUSAL);
         let is_whole = running.twin.is_some() || job.task(running.task).was_done;
+        // A tail that could not start would be no help.
+        if !is_ripe || is_whole || !stage.is_open || !self.server_has_room(running.task) {
+            return None;
+        }
         let (age, recently) = (now.saturating_sub(running.since), running.pace.seconds_left(now));
         let (smallest_piece, seconds_left) =
             match (self.is_far, &job.task(running.task).shape.target) {
@@ -124,15 +128,12 @@ impl Scheduler {
                 }
                 (true, _) => (SMALLEST_FAR_PIECES.0, recently),
             };
-        // A tail that could not start would be no help.
-        (is_ripe && !is_whole && stage.is_open && self.server_has_room(running.task)).then(|| {
-            Victim {
-                attempt,
-                seconds_left,
-                smallest_piece: smallest_piece + least.as_secs_f64(),
-                thieves: u32::from(running.is_being_cut),
-                is_being_cut: running.is_being_cut,
-            }
+        Some(Victim {
+            attempt,
+            seconds_left,
+            smallest_piece: smallest_piece + least.as_secs_f64(),
+            thieves: u32::from(running.is_being_cut),
+            is_being_cut: running.is_being_cut,
         })
     }
 

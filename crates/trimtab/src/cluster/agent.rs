@@ -17,8 +17,8 @@ use trimtab_plan::JobId;
 use trimtab_shuffle::Budget;
 
 use super::exchange::{Asks, Exchange};
-use super::files::{confine, serve_read};
-use super::mirror::{serve_excerpts, serve_pieces};
+use super::files::serve_pieces;
+use super::mirror::serve_excerpts;
 use super::probe::probe;
 use super::shipment::{Home, Shipment};
 use super::site::{Address, with_socket};
@@ -45,8 +45,13 @@ struct Agent {
     /// What starts this program.
     command: Vec<String>,
     name: OnceLock<String>,
-    homes: Mutex<VecDeque<(JobId, Home)>>,
+    homes: Mutex<VecDeque<(JobId, Entry)>>,
+    /// Held while a job's files are installed.
+    installing: Mutex<()>,
 }
+
+/// Those who enter a job together wait for the first of them.
+type Entry = Arc<OnceLock<std::result::Result<Home, Refusal>>>;
 
 enum Event {
     Orders(Vec<Order>),
@@ -65,7 +70,8 @@ pub(crate) fn run_agent() -> Result<()> {
     let (memory, spare) = (options.memory_and_slots()?.0, options.workers_and_spare_memory()?.1);
     let exchange = socket.try_clone().and_then(Exchange::new).map_err(broken)?;
     let (folder, name, homes) = (scratch.path().into(), OnceLock::new(), Mutex::default());
-    let agent = Arc::new(Agent { folder, exchange, command, name, homes });
+    let agent =
+        Arc::new(Agent { folder, exchange, command, name, homes, installing: Mutex::default() });
 
     let (events, inbox) = mpsc::channel();
     let workers = with_socket(scratch.path(), UnixListener::bind).map_err(broken)?;
@@ -131,11 +137,8 @@ impl Agent {
 
     fn answer(&self, question: Question) -> Answer {
         match question {
-            Question::Read(path, bytes) => {
-                serve_read(&confine(&self.folder, path.as_ref())?, bytes)
-            }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.folder, runs, &ranges),
-            Question::Pieces(pieces) => serve_pieces(&self.folder, pieces),
+            Question::Pieces(pieces) => serve_pieces(&self.folder, |_| false, pieces),
             Question::Prepare(job, shipment) => encode(&self.enter(job, Some(shipment)).map(drop)?),
             Question::Residency(options) => {
                 let budget = Budget::new(Budget::LEAST_PER_SLOT, 1).expect("it is the least");
@@ -155,9 +158,24 @@ impl Agent {
         job: JobId,
         shipment: Option<Arc<Shipment>>,
     ) -> std::result::Result<Home, Refusal> {
-        if let Some((_, home)) = lock(&self.homes).iter().find(|(entered, _)| *entered == job) {
-            return Ok(home.clone());
-        }
+        let mut homes = lock(&self.homes);
+        // A failure is only for those who waited for it: a retry tries again.
+        homes.retain(|(_, entry)| entry.get().is_none_or(|home| home.is_ok()));
+        let found = homes.iter().find(|(entered, _)| *entered == job).map(|(_, it)| it.clone());
+        let entry = found.unwrap_or_else(|| {
+            homes.truncate(REMEMBERED_JOBS);
+            homes.push_front((job, Entry::default()));
+            homes[0].1.clone()
+        });
+        drop(homes);
+        entry.get_or_init(|| self.install(job, shipment)).clone()
+    }
+
+    fn install(
+        &self,
+        job: JobId,
+        shipment: Option<Arc<Shipment>>,
+    ) -> std::result::Result<Home, Refusal> {
         let has_begun = shipment.is_none();
         let ask = || self.exchange.ask(COORDINATOR, Question::Shipment(job));
         let shipment = shipment.map_or_else(ask, Ok)?;
@@ -167,13 +185,9 @@ impl Agent {
                 self.exchange.send(COORDINATOR, &Packet::Unfit(job, why.to_string()));
             }
         })?;
-        // Only now, so that a slow store holds up no other job. Installing again changes nothing.
-        let mut homes = lock(&self.homes);
-        let home = shipment.install(&self.folder, &*self.exchange)?;
-        homes.retain(|(entered, _)| *entered != job);
-        homes.truncate(REMEMBERED_JOBS);
-        homes.push_front((job, home.clone()));
-        Ok(home)
+        // Only now, so that a slow store holds up no other job.
+        let _turn = lock(&self.installing);
+        shipment.install(&self.folder, &*self.exchange)
     }
 
     fn check(&self, shipment: &Shipment) -> std::result::Result<(), Refusal> {

@@ -1,6 +1,6 @@
 //! Whole files between peers. A peer reads and writes only below its own scratch folder for others.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::exchange::Asks;
-use super::wire::{Answer, CHUNK, COORDINATOR, Question, Refusal, encode, refusal};
+use super::wire::{Answer, CHUNK, COORDINATOR, Peer, Question, Refusal, encode, refusal};
 use crate::BString;
 
 pub(super) fn failed(verb: &str, path: &Path) -> impl Fn(io::Error) -> Refusal {
@@ -31,9 +31,29 @@ pub(super) fn read_range(path: &Path, bytes: Range<u64>) -> io::Result<BString> 
     file.take(wanted).read_to_end(&mut read).map(|_| read.into())
 }
 
-/// Answers [`Question::Read`] for a file that may be read.
-pub(super) fn serve_read(path: &Path, bytes: Range<u64>) -> Answer {
-    encode(&read_range(path, bytes).map_err(failed("read", path))?)
+/// Answers [`Question::Pieces`] for files below `root`, and for those that are shipped.
+pub(super) fn serve_pieces(
+    root: &Path,
+    is_shipped: impl Fn(&OsString) -> bool,
+    pieces: Vec<(OsString, Range<u64>)>,
+) -> Answer {
+    let read = |(path, bytes): (OsString, _)| {
+        let path = if is_shipped(&path) { path.into() } else { confine(root, path.as_ref())? };
+        read_range(&path, bytes).map_err(failed("read", &path))
+    };
+    encode(&pieces.into_iter().map(read).collect::<Result<Vec<_>, Refusal>>()?)
+}
+
+/// Asks a peer for one piece of a file.
+pub(super) fn fetch_piece(
+    line: &impl Asks,
+    holder: Peer,
+    path: &Path,
+    bytes: Range<u64>,
+) -> Result<BString, Refusal> {
+    let mut pieces: Vec<BString> =
+        line.ask(holder, Question::Pieces(vec![(path.into(), bytes)]))?;
+    pieces.pop().ok_or_else(|| refusal("the answer is empty"))
 }
 
 /// Answers [`Question::Write`]. The file's own folder must exist, so that a late attempt cannot
@@ -69,8 +89,7 @@ pub(super) fn download(line: &impl Asks, from: &Path, to: &Path) -> Result<(), R
     fs::create_dir_all(to.parent().unwrap_or(to)).map_err(&unwritable)?;
     let mut file = File::create(to).map_err(&unwritable)?;
     for offset in (0..).step_by(CHUNK as usize) {
-        let chunk: BString =
-            line.ask(COORDINATOR, Question::Read(from.into(), offset..offset + CHUNK))?;
+        let chunk = fetch_piece(line, COORDINATOR, from, offset..offset + CHUNK)?;
         file.write_all(&chunk).map_err(&unwritable)?;
         if (chunk.len() as u64) < CHUNK {
             break;

@@ -18,8 +18,8 @@ use trimtab_plan::{AttemptId, JobId};
 
 use super::bridge::{self, Member, News};
 use super::exchange::{Exchange, decode};
-use super::files::{confine, serve_read, serve_write};
-use super::mirror::{serve_excerpts, serve_pieces};
+use super::files::{serve_pieces, serve_write};
+use super::mirror::serve_excerpts;
 use super::shipment::{Needs, Shipment};
 use super::wire::{Answer, BRIDGE, Packet, Peer, Question, Refusal, encode, read_frame, refusal};
 use crate::engine::{Membership, Status};
@@ -180,14 +180,12 @@ impl Head {
 
     fn answer(&self, question: Question) -> Answer {
         match question {
-            Question::Read(path, bytes) => {
-                let is_shipped = self.state().shipments.values().any(|one| one.has(&path));
-                let path =
-                    if is_shipped { path.into() } else { confine(&self.private, path.as_ref())? };
-                serve_read(&path, bytes)
-            }
             Question::Excerpts(runs, ranges) => serve_excerpts(&self.private, runs, &ranges),
-            Question::Pieces(pieces) => serve_pieces(&self.private, pieces),
+            Question::Pieces(pieces) => {
+                let is_shipped =
+                    |path: &OsString| self.state().shipments.values().any(|one| one.has(path));
+                serve_pieces(&self.private, is_shipped, pieces)
+            }
             Question::Write { folder, name, offset, bytes } => {
                 serve_write(&self.private, (&folder, &name), offset, bytes)
             }

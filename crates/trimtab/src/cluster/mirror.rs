@@ -6,7 +6,6 @@
 //! Which records of a chopped key are the task's depends on all runs, so those take a second question.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -21,7 +20,7 @@ use trimtab_plan::{KeyRange, Position};
 use trimtab_shuffle::{Run, RunFile, RunSource, Slice};
 
 use super::exchange::Asks;
-use super::files::{confine, failed, read_range};
+use super::files::{confine, failed, fetch_piece, read_range};
 use super::site::Address;
 use super::wire::{Answer, CHUNK, Question, Refusal, encode, refusal};
 use crate::BString;
@@ -78,15 +77,6 @@ pub(super) fn serve_excerpts(root: &Path, runs: Vec<RunFile>, ranges: &[KeyRange
         Ok(Excerpt { pieces: pieces.map_err(unreadable)?, data })
     };
     encode(&runs.into_iter().map(excerpt).collect::<Result<Vec<_>, Refusal>>()?)
-}
-
-/// Answers [`Question::Pieces`] for files below `root`.
-pub(super) fn serve_pieces(root: &Path, pieces: Vec<(OsString, Range<u64>)>) -> Answer {
-    let read = |(path, bytes): (OsString, _)| {
-        let path = confine(root, path.as_ref())?;
-        read_range(&path, bytes).map_err(failed("read", &path))
-    };
-    encode(&pieces.into_iter().map(read).collect::<Result<Vec<_>, Refusal>>()?)
 }
 
 fn whole_keys_of(KeyRange { start, end }: &KeyRange) -> KeyRange {
@@ -281,11 +271,8 @@ impl RunSource for Mirror {
                     (buffer, offset) = (rest, offset + end - start);
                 }
                 Err(wanted) => {
-                    let question = Question::Read(self.run.path().into(), wanted);
-                    let bytes: BString = self
-                        .spool
-                        .address
-                        .ask(self.run.holder, question)
+                    let (line, run) = (&*self.spool.address, &self.run);
+                    let bytes = fetch_piece(line, run.holder, run.path(), wanted)
                         .map_err(io::Error::other)?;
                     if bytes.is_empty() {
                         return Err(io::ErrorKind::UnexpectedEof.into());

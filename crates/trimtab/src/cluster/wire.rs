@@ -45,7 +45,7 @@ pub(super) enum Packet {
 /// The encoded value that the question calls for.
 pub(super) type Answer = Result<BString, Refusal>;
 
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub(super) enum Refusal {
     #[error("the node that has it was lost")]
     Lost,
@@ -69,11 +69,9 @@ pub(super) fn encode(value: &impl Serialize) -> Answer {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Question {
-    /// Up to [`CHUNK`] bytes of a file, and fewer at its end.
-    Read(OsString, Range<u64>),
     /// An [`super::mirror::Excerpt`] of each run, for a task with these ranges.
     Excerpts(Vec<RunFile>, Vec<KeyRange>),
-    /// Like `Read`, for several runs.
+    /// Up to [`CHUNK`] bytes of each file, and fewer at its end.
     Pieces(Vec<(OsString, Range<u64>)>),
     /// Adds to a file below `folder`, or with no bytes makes a folder there.
     Write { folder: OsString, name: OsString, offset: u64, bytes: Option<BString> },

@@ -1,5 +1,7 @@
 //! Takes one job from its input to its published output.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Instant, SystemTime};
@@ -84,14 +86,17 @@ impl Driver {
         let files = inputs.iter().flatten();
         summary.input_files = files.clone().count();
         summary.input_regions = files.clone().filter(|input| input.is_region()).count();
-        let is_unread = |path: &&PathBuf| !files.clone().any(|file| Path::new(&file.name) == *path);
-        if let Some(path) = left_out.iter().find(is_unread) {
+        // Another of the job's inputs may name such a file.
+        let read = LazyCell::new(|| {
+            files.clone().map(|file| Path::new(&file.name)).collect::<HashSet<_>>()
+        });
+        if let Some(path) = left_out.iter().find(|path| !read.contains(path.as_path())) {
             summary.warnings.push(format!(
                 "files that start with _ were not read, such as {path:?}; a pattern with their \
                  extension has them, as in 'src/**/*.py'"
             ));
         }
-        summary.input_bytes = files.filter_map(|input| input.size).sum();
+        summary.input_bytes = files.clone().filter_map(|input| input.size).sum();
         let has_cache = self.job.spec.options.remote.cache.is_some();
         if has_cache && summary.report.reads.is_empty() {
             let why =

@@ -12,7 +12,7 @@ mod threads;
 mod worker;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,7 @@ use crate::{BString, EngineOptions, Error, ExecutorKind, Jobs};
 pub(crate) use digest::Digest;
 pub use launch::start_workers_with;
 pub(crate) use processes::Processes;
+pub(crate) use trimtab_io::lock;
 pub use worker::serve_if_worker;
 
 /// How long cancelled attempts get to end by themselves.
@@ -120,9 +121,4 @@ pub(crate) fn start(
         ExecutorKind::Threads => Box::new(threads::Threads::new(jobs, budget, scratch, notify)),
         ExecutorKind::Processes => Box::new(Processes::new(scratch, notify)),
     }
-}
-
-/// No user's code runs under these locks, so a poisoned one still holds good data.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
