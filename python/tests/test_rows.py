@@ -139,14 +139,6 @@ def test_a_value_is_never_changed_or_dropped(records, options, says):
     assert not Path("out").exists()
 
 
-def test_parquet_with_a_codec_that_is_lacking_names_it():
-    table = pyarrow.table({"a": [1], "b": [2]})
-    pyarrow.parquet.write_table(table, "in.parquet", compression={"a": "zstd", "b": "brotli"})
-    assert trimtab.read("in.parquet", columns=["a"]).collect() == [{"a": 1}]
-    with pytest.raises(trimtab.Error, match="in.parquet: it is compressed with Brotli"):
-        trimtab.read("in.parquet").collect()
-
-
 def test_frames_in_and_out():
     table = pyarrow.table({"k": ["a", "b", "a"], "n": pyarrow.array([2**60 + 1, None, 3])})
     for frame in (table, polars.from_arrow(table), table.to_pandas(types_mapper=pandas.ArrowDtype)):
@@ -234,7 +226,9 @@ def test_keys_that_cannot_be_equal_are_refused(keep):
 
     def join(left, right):
         typed = (trimtab.read_csv("in.csv", types=dict([side])) for side in (left, right))
-        sides = [rows.group_by(key, key) for rows, (key, _) in zip(typed, (left, right), strict=True)]
+        sides = [
+            rows.group_by(key, key) for rows, (key, _) in zip(typed, (left, right), strict=True)
+        ]
         return keep(sides[0]).join(sides[1]).count()
 
     assert join(("n", "int"), ("n", "float")) == 1

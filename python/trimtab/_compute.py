@@ -98,7 +98,12 @@ Split = Iterable[Task] | Callable[[list[Node]], Iterable[Task]]
 
 @overload
 def compute(
-    split: Split, *, priority: int = 0, retries: int = 0, unit_store: StrPath | None = None, rerun: int | None = None
+    split: Split,
+    *,
+    priority: int = 0,
+    retries: int = 0,
+    unit_store: StrPath | None = None,
+    rerun: int | None = None,
 ) -> Job[list[Any]]: ...
 
 

@@ -48,7 +48,11 @@ def as_keywords(message: str) -> str:
 
 
 def exception(
-    message: str, is_usage: bool, is_cancelled: bool, task: os.PathLike[str] | None, call: int | None
+    message: str,
+    is_usage: bool,
+    is_cancelled: bool,
+    task: os.PathLike[str] | None,
+    call: int | None,
 ) -> Error:
     kind = Cancelled if is_cancelled else UsageError if is_usage else Error
     error = kind(as_keywords(message))

@@ -1,12 +1,15 @@
 //! One Parquet file, read or written as batches.
 
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
@@ -15,7 +18,7 @@ use parquet::file::properties::WriterProperties;
 use trimtab_io::{Codec, Input};
 
 use crate::parquet_bytes::ParquetBytes;
-use crate::{Error, Result};
+use crate::{Error, Result, int96};
 
 const BATCH_ROWS: usize = 8 << 10;
 const LARGEST_ROW_GROUP: usize = 64 << 20;
@@ -34,17 +37,31 @@ fn unreadable(name: &str, file: &Input, cause: impl std::fmt::Display) -> Error 
     if let Some(cause) = file.failure() {
         return trimtab_io::Error::on("read", name.as_ref())(cause).into();
     }
+    let mut start = [0; 4];
+    if file.read_exact_at(&mut start, 0).is_ok() && start == *b"PARE" {
+        return Error::at(name, "it is encrypted, and trimtab cannot decrypt Parquet");
+    }
+    // Not by its name, since `.parquet.gzip` often means that the pages are.
+    if let Ok(Some(codec)) = Codec::of_file("".as_ref(), file) {
+        return Error::at(
+            name,
+            format!("the whole file is compressed with {codec}; unpack it first"),
+        );
+    }
     Error::at(name, format!("it is not Parquet, or is truncated or damaged ({cause})"))
 }
 
 fn check_codec(name: &str, chunk: &ColumnChunkMetaData) -> Result<()> {
-    let codec = match chunk.compression() {
-        Compression::BROTLI(_) => "Brotli",
-        Compression::LZO => "LZO",
-        _ => return Ok(()),
-    };
-    let remedy = "write the file again with Snappy, gzip, zstd or LZ4";
-    Err(Error::at(name, format!("it is compressed with {codec}, which trimtab lacks; {remedy}")))
+    let why = "it is compressed with LZO, which trimtab lacks; write it again with another codec";
+    if chunk.compression() == Compression::LZO { Err(Error::at(name, why)) } else { Ok(()) }
+}
+
+/// Whether the first file of a local input is Parquet, whatever its name. Hive's have no extension.
+pub fn begins_as_parquet(input: &Path) -> bool {
+    let mut start = [0; 5];
+    let file = trimtab_io::first_local_file(input).and_then(|path| File::open(path).ok());
+    // The last byte begins a page's header or the footer, and is in no text.
+    file.is_some_and(|mut file| file.read_exact(&mut start).is_ok()) && start == *b"PAR1\x15"
 }
 
 impl ParquetReader {
@@ -58,8 +75,10 @@ impl ParquetReader {
     pub fn of_file(file: Input, name: &str) -> Result<ParquetReader> {
         let bytes =
             ParquetBytes::new(file).map_err(trimtab_io::Error::on("read", name.as_ref()))?;
-        let builder = ParquetRecordBatchReaderBuilder::try_new(bytes.clone())
+        let footer = ArrowReaderMetadata::load(&bytes, Default::default())
+            .and_then(int96::in_microseconds)
             .map_err(|cause| unreadable(name, &bytes.input, cause))?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), footer);
         Ok(ParquetReader { name: name.into(), bytes, builder })
     }
 
