@@ -22,7 +22,6 @@ Action = IntEnum(
 
 @dataclass
 class Tally:
-    coordinator: int
     fired: int
     highest_file: int
     written: int

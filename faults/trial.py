@@ -110,7 +110,7 @@ class Trial:
         require("panic" not in self.stderr, "it panicked")
         coordinator, fired, highest_file, written, *calls = TALLY.unpack(tally.read_bytes())
         require(coordinator, "the shim was not loaded")
-        return status, Tally(coordinator, fired, highest_file, written, calls)
+        return status, Tally(fired, highest_file, written, calls)
 
     def output(self) -> dict[str, bytes] | None:
         out = self.disk / "out"

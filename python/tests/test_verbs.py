@@ -233,7 +233,7 @@ def test_a_join_of_text_with_numbers_is_refused_instead_of_empty():
     Path("in.jsonl").write_text('{"id": 7, "n": "1"}\n')
     objects = trimtab.read_jsonl("in.jsonl").group_by("id", "n")
     for left, right in [(text, numbers), (numbers, text), (text, objects)]:
-        with pytest.raises(trimtab.UsageError, match=r"is text on one side.*types="):
+        with pytest.raises(trimtab.UsageError, match=r"is text.*would not match.*types="):
             left.join(right).collect()
     assert numbers.join(numbers).collect() == [(7, "1", "1")]
 

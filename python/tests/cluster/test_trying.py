@@ -40,7 +40,7 @@ def test_a_commands_task_is_rerun_alone(shell, step):
 
 
 def test_a_scripts_task_is_rerun_alone(shell):
-    groups = "trimtab.from_items(range(1000)).group_by().persist()"
+    groups = "trimtab.from_items((n, ' ' * 4000) for n in range(1000)).group_pairs().persist()"
     shell.write("job.py", f"{SCRIPT}{groups}.reduce(lambda n, _: check(n)).write_jsonl('out')")
     seen = lines_of_rerun(shell, "python job.py", "unlucky")
     assert "777" in seen and len(seen) < 700
