@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema, SchemaRef, TimeUnit};
-use arrow_select::interleave::interleave_record_batch;
-use arrow_select::take::take_record_batch;
 use serde::{Deserialize, Serialize};
 use trimtab_io::Codec;
 
@@ -19,10 +17,9 @@ use crate::error::excerpt;
 use crate::partition::{LONGEST_NAME, TYPE_KEY, append_folder};
 use crate::types::Likely;
 use crate::{
-    Column, ColumnType, Error, Format, Result, conform, is_json, schema_to_bytes, to_text,
+    Column, ColumnType, Dealer, Error, Format, Result, conform, is_json, schema_to_bytes, to_text,
 };
 
-const BATCH_ROWS: usize = 8 << 10;
 /// Holding more rows back for their partitions makes files that are large enough already.
 const MOST_HELD: usize = 1 << 30;
 
@@ -57,12 +54,11 @@ pub struct PartsWriter<'a> {
     /// That of the open file, or of the rows held back.
     schema: Option<SchemaRef>,
     open: Option<FileWriter>,
-    held: Vec<RecordBatch>,
-    held_bytes: usize,
-    /// For each folder, its index in `places`.
-    partitions: BTreeMap<String, usize>,
-    /// For each partition, its rows: which of `held`, and which row of that.
-    places: Vec<Vec<(usize, usize)>>,
+    dealer: Dealer,
+    /// For each folder, its index in `dealt`.
+    partitions: BTreeMap<String, u32>,
+    dealt: Vec<Vec<RecordBatch>>,
+    dealt_bytes: usize,
 }
 
 impl<'a> PartsWriter<'a> {
@@ -72,7 +68,7 @@ impl<'a> PartsWriter<'a> {
         resources: Resources,
     ) -> Result<PartsWriter<'a>> {
         std::fs::create_dir(&folder).map_err(trimtab_io::Error::on("create", &folder))?;
-        let (manifest, schema, open, held, held_bytes, partitions, places) = Default::default();
+        let (manifest, schema, open, dealer, partitions, dealt, dealt_bytes) = Default::default();
         Ok(PartsWriter {
             target,
             folder,
@@ -80,10 +76,10 @@ impl<'a> PartsWriter<'a> {
             manifest,
             schema,
             open,
-            held,
-            held_bytes,
+            dealer,
             partitions,
-            places,
+            dealt,
+            dealt_bytes,
         })
     }
 
@@ -105,9 +101,11 @@ impl<'a> PartsWriter<'a> {
             };
             return self.open.insert(file).write(&stored);
         }
-        self.hold(&batch, stored)?;
-        if self.held_bytes > (self.resources.memory / 2).min(MOST_HELD) {
+        self.hold(&batch, &stored)?;
+        if self.dealer.bytes() + self.dealt_bytes > (self.resources.memory / 2).min(MOST_HELD) {
             self.flush()
+        } else if self.dealer.bytes() >= Dealer::enough_for(self.dealt.len()) {
+            self.deal()
         } else {
             Ok(())
         }
@@ -127,7 +125,7 @@ impl<'a> PartsWriter<'a> {
         self.target.conform(&batch, self.schema.insert(schema))
     }
 
-    fn hold(&mut self, batch: &RecordBatch, stored: RecordBatch) -> Result<()> {
+    fn hold(&mut self, batch: &RecordBatch, stored: &RecordBatch) -> Result<()> {
         let text = |name| {
             let index = batch.schema_ref().index_of(name)?;
             Ok((name, to_text(batch.column(index), batch.schema_ref().field(index))?))
@@ -139,7 +137,7 @@ impl<'a> PartsWriter<'a> {
             .iter()
             .map(|name| text(name))
             .collect::<Result<Vec<_>>>()?;
-        let (mut folder, mut order) = (String::new(), Vec::with_capacity(batch.num_rows()));
+        let (mut folder, mut places) = (String::new(), Vec::with_capacity(batch.num_rows()));
         for row in 0..batch.num_rows() {
             folder.clear();
             for (name, values) in &columns {
@@ -154,25 +152,23 @@ impl<'a> PartsWriter<'a> {
                 }
                 folder.push('/');
             }
-            let partition = self.partitions.get(&folder).copied().unwrap_or_else(|| {
-                self.held_bytes += folder.len() + 128;
-                self.partitions.insert(folder.clone(), self.places.len());
-                self.places.push(Vec::new());
-                self.places.len() - 1
-            });
-            order.push((partition, row as u32));
+            places.push(self.partitions.get(&folder).copied().unwrap_or_else(|| {
+                let partition = self.dealt.len() as u32;
+                self.dealt_bytes += folder.len() + 128;
+                self.partitions.insert(folder.clone(), partition);
+                self.dealt.push(Vec::new());
+                partition
+            }));
         }
-        // With each partition's rows side by side, gathering them later seldom misses the cache.
-        // The copy also frees the buffers that a slice would keep.
-        order.sort_unstable();
-        for (row, &(partition, _)) in order.iter().enumerate() {
-            self.places[partition].push((self.held.len(), row));
-        }
-        let order = UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row));
-        let stored = take_record_batch(&stored, &order)?;
-        self.held_bytes += stored.get_array_memory_size() + 32 * stored.num_rows();
-        self.held.push(stored);
-        Ok(())
+        self.dealer.hold(stored, places)
+    }
+
+    fn deal(&mut self) -> Result<()> {
+        self.dealer.deal(self.dealt.len(), self.resources.block, |partition, chunk| {
+            self.dealt_bytes += chunk.get_array_memory_size();
+            self.dealt[partition as usize].push(chunk);
+            Ok(())
+        })
     }
 
     fn create_file(&mut self, folder: String, schema: &SchemaRef) -> Result<FileWriter> {
@@ -189,17 +185,15 @@ impl<'a> PartsWriter<'a> {
 
     fn flush(&mut self) -> Result<()> {
         self.open.take().map_or(Ok(()), |file| file.finish(self.resources.sync))?;
-        let held = std::mem::take(&mut self.held);
-        let mut places = std::mem::take(&mut self.places);
-        let rows: usize = held.iter().map(RecordBatch::num_rows).sum();
-        let batch_rows = (rows * self.resources.block
-            / std::mem::take(&mut self.held_bytes).max(1))
-        .clamp(1, BATCH_ROWS);
+        self.deal()?;
+        let mut dealt = std::mem::take(&mut self.dealt);
+        self.dealt_bytes = 0;
         for (folder, partition) in std::mem::take(&mut self.partitions) {
-            let mut file = self.create_file(folder, held[0].schema_ref())?;
-            for rows in places[partition].chunks_mut(batch_rows) {
+            let chunks = std::mem::take(&mut dealt[partition as usize]);
+            let mut file = self.create_file(folder, chunks[0].schema_ref())?;
+            for chunk in chunks {
                 // The row's index would be taken for one in the batch that came last.
-                file.write(&gather(&held, rows)?).map_err(|error| match error {
+                file.write(&chunk).map_err(|error| match error {
                     Error::Row(_, why) => Error::Batch(why),
                     error => error,
                 })?;
@@ -216,17 +210,6 @@ impl<'a> PartsWriter<'a> {
         let bytes = bytes.expect("it holds only strings and numbers");
         Ok(std::fs::write(&path, bytes).map_err(trimtab_io::Error::on("write", &path))?)
     }
-}
-
-/// Arrow looks at every batch that it is given, so all of them for each partition would take quadratic
-/// time. `rows` are in the order of `held`, and are spoilt.
-fn gather(held: &[RecordBatch], rows: &mut [(usize, usize)]) -> Result<RecordBatch> {
-    let mut touched = Vec::new();
-    for of_one in rows.chunk_by_mut(|one, next| one.0 == next.0) {
-        touched.push(&held[of_one[0].0]);
-        of_one.iter_mut().for_each(|(batch, _)| *batch = touched.len() - 1);
-    }
-    Ok(interleave_record_batch(&touched, rows)?)
 }
 
 /// Parquet lacks some of Arrow's times, and other readers would take them for integers.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use trimtab_formats::{Target, conform, is_json, to_json, to_text};
+use trimtab_formats::{Dealer, Target, conform, is_json, to_json, to_text};
 use trimtab_io::Part;
 use trimtab_shuffle::{Layout, Record, ShuffleWriter};
 
@@ -15,18 +15,13 @@ use super::{KeyColumn, MOST_PARTITIONS, chunk, key};
 use crate::attempt::Attempt;
 use crate::dataset::{Sink, append_value, take_value};
 use crate::error::excerpt;
-use crate::plan::{Destination, Ranging, ShuffleInput};
+use crate::plan::{Destination, Ranging, ShuffleInput, Shuffled};
 use crate::rows::arrow_array::ArrayRef;
 use crate::rows::arrow_array::cast::AsArray;
 use crate::rows::arrow_schema::DataType;
-use crate::rows::arrow_select::{concat::concat_batches, interleave::interleave_record_batch};
 use crate::rows::write::{RowsOutput, resources};
 use crate::rows::{Column, ColumnType, Format, RecordBatch, Rows, Schema, SchemaRef, WriteOptions};
 use crate::{Dataset, Error, Plan, Result};
-
-/// Rows are dealt out when there is this much of them for each partition, if the memory allows.
-/// Less makes chunks that cost more to frame than to copy, and more falls out of the cache.
-const HELD_PER_PARTITION: usize = 64 << 10;
 
 impl Rows {
     /// Writes the rows as a table with that many partitions, whole or not at all. Within a partition
@@ -79,10 +74,7 @@ impl Dataset<RecordBatch> {
             show,
         );
         let shuffled = upstream.without_plan().shuffle(input, move |attempt| {
-            let mut dealer = Dealer::new(&shape, attempt)?;
-            produce(attempt, &mut |batch| dealer.hold(batch))?;
-            dealer.deal()?;
-            Ok(dealer.writer.finish()?)
+            shuffle_chunks(&shape, attempt, |sink| produce(attempt, sink))
         });
         let chunks = shuffled.produce(move |attempt, sink: Sink<RecordBatch>| {
             let reader = chunk::Reader::new(schema.clone());
@@ -156,88 +148,36 @@ impl Shape {
     }
 }
 
-/// Holds rows back, and then deals them to the shuffle by partition.
-struct Dealer<'a> {
-    shape: &'a Shape,
-    writer: ShuffleWriter<'a>,
-    held: Vec<RecordBatch>,
-    /// For each held row: its partition, which of `held`, and which row of that.
-    places: Vec<(u32, u32, u32)>,
-    held_bytes: usize,
-    most_held: usize,
-    chunk_bytes: usize,
-}
-
-impl<'a> Dealer<'a> {
-    /// A row's place, and its index while it is dealt.
-    const BYTES_PER_ROW: usize = 2 * size_of::<(u32, u32, u32)>() + size_of::<(usize, usize)>();
-
-    fn new(shape: &'a Shape, attempt: &'a Attempt) -> Result<Dealer<'a>> {
-        let budget = attempt.workspace.budget;
-        let most_held = (budget.sort_memory() / 2)
-            .min(HELD_PER_PARTITION * (shape.partitions as usize).max(64));
-        let writer = ShuffleWriter::new(
-            Layout::Partitioned,
-            budget.sort_memory() - most_held,
-            &attempt.workspace,
-        )?;
-        let (held, places, held_bytes) = Default::default();
-        Ok(Dealer {
-            shape,
-            writer,
-            held,
-            places,
-            held_bytes,
-            most_held,
-            chunk_bytes: budget.io_block(),
+/// Writes the rows to a shuffle, as chunks in their partitions.
+fn shuffle_chunks(
+    shape: &Shape,
+    attempt: &Attempt,
+    produce: impl FnOnce(Sink<RecordBatch>) -> Result<()>,
+) -> Result<Shuffled> {
+    let (Shape { schema, key, partitions }, workspace) = (shape, &attempt.workspace);
+    let memory = workspace.budget.sort_memory();
+    let most_held = (memory / 2).min(Dealer::enough_for(*partitions as usize));
+    let mut writer = ShuffleWriter::new(Layout::Partitioned, memory - most_held, workspace)?;
+    let (mut dealer, mut encoded, mut value) = (Dealer::default(), Vec::new(), Vec::new());
+    let mut deal = |dealer: &mut Dealer| -> Result<()> {
+        dealer.deal(*partitions as usize, workspace.budget.io_block(), |partition, rows| {
+            value.clear();
+            chunk::write(&rows, &mut value)?;
+            Ok(writer.push(partition, Record { key: &[], order: &[], value: &value })?)
         })
-    }
-
-    fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
-        let Shape { schema, key, partitions } = self.shape;
-        let batch = self.shape.fit(batch)?;
+    };
+    produce(&mut |batch| {
+        let batch = shape.fit(batch)?;
         let key =
             key.iter().map(|&index| Scalars::new(batch.column(index), schema.field(index).name()));
-        let (key, mut encoded) = (key.collect::<Result<Vec<_>>>()?, Vec::new());
-        self.places.extend((0..batch.num_rows()).map(|row| {
-            let partition =
-                key::partition(key.iter().map(|column| column.get(row)), *partitions, &mut encoded);
-            (partition, self.held.len() as u32, row as u32)
-        }));
-        // A slice would keep all of the buffers that it was cut from.
-        let batch = concat_batches(schema, [&batch, &batch.slice(0, 0)])
-            .map_err(trimtab_formats::Error::from)?;
-        self.held_bytes += batch.get_array_memory_size();
-        self.held.push(batch);
-        let is_full = self.held_bytes + self.places.len() * Dealer::BYTES_PER_ROW >= self.most_held;
-        if is_full { self.deal() } else { Ok(()) }
-    }
-
-    fn deal(&mut self) -> Result<()> {
-        // A counting sort, after which each partition's rows end at its entry.
-        let mut ends = vec![0; self.shape.partitions as usize + 1];
-        self.places.iter().for_each(|&(partition, ..)| ends[partition as usize + 1] += 1);
-        (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
-        let mut rows = vec![(0, 0); self.places.len()];
-        for (partition, batch, row) in self.places.drain(..) {
-            rows[ends[partition as usize]] = (batch as usize, row as usize);
-            ends[partition as usize] += 1;
-        }
-        let (held, mut value, mut start) = (std::mem::take(&mut self.held), Vec::new(), 0);
-        let held: Vec<_> = held.iter().collect();
-        let chunk_rows =
-            rows.len() * self.chunk_bytes / std::mem::take(&mut self.held_bytes).max(1);
-        for (partition, end) in (0..self.shape.partitions).zip(ends) {
-            for rows in rows[std::mem::replace(&mut start, end)..end].chunks(chunk_rows.max(1)) {
-                let batch =
-                    interleave_record_batch(&held, rows).map_err(trimtab_formats::Error::from)?;
-                value.clear();
-                chunk::write(&batch, &mut value)?;
-                self.writer.push(partition, Record { key: &[], order: &[], value: &value })?;
-            }
-        }
-        Ok(())
-    }
+        let key = key.collect::<Result<Vec<_>>>()?;
+        let partition =
+            |row| key::partition(key.iter().map(|one| one.get(row)), *partitions, &mut encoded);
+        dealer.hold(&batch, (0..batch.num_rows()).map(partition))?;
+        if dealer.bytes() >= most_held { deal(&mut dealer) } else { Ok(()) }
+    })?;
+    deal(&mut dealer)?;
+    Ok(writer.finish()?)
 }
 
 fn write_partition(
