@@ -56,20 +56,37 @@ pub(super) fn encode(text: &[u8], integers_only: bool, out: &mut Vec<u8>) -> Opt
 }
 
 fn encode_digits(negative: bool, whole: &[u8], fraction: &[u8], power: i32, out: &mut Vec<u8>) {
-    let digits = || whole.iter().chain(fraction);
-    let Some(leading) = digits().position(|&digit| digit != b'0') else { return out.push(ZERO) };
-    let trailing = digits().rev().take_while(|&&digit| digit == b'0').count();
+    let (mut whole, mut fraction) = (without_leading_zeros(whole), fraction);
+    let mut exponent = whole.len() as i64 + i64::from(power);
+    if whole.is_empty() {
+        let significant = without_leading_zeros(fraction);
+        exponent -= (fraction.len() - significant.len()) as i64;
+        fraction = significant;
+    }
+    fraction = without_trailing_zeros(fraction);
+    if fraction.is_empty() {
+        whole = without_trailing_zeros(whole);
+    }
+    if whole.is_empty() && fraction.is_empty() {
+        return out.push(ZERO);
+    }
     out.push(if negative { NEGATIVE } else { POSITIVE });
     let start = out.len();
-    (whole.len() as i64 - leading as i64 + i64::from(power)).encode(out);
-    let significant = whole.len() + fraction.len() - leading - trailing;
-    let mut nibbles = digits().skip(leading).take(significant).map(|digit| digit - b'0' + 1);
-    for _ in 0..=significant / 2 {
-        out.push(nibbles.next().unwrap_or(0) << 4 | nibbles.next().unwrap_or(0));
-    }
+    exponent.encode(out);
+    let mut nibbles = whole.iter().chain(fraction).map(|digit| digit - b'0' + 1);
+    let bytes = 0..(whole.len() + fraction.len()) / 2 + 1;
+    out.extend(bytes.map(|_| nibbles.next().unwrap_or(0) << 4 | nibbles.next().unwrap_or(0)));
     if negative {
         invert(&mut out[start..]);
     }
+}
+
+fn without_leading_zeros(digits: &[u8]) -> &[u8] {
+    &digits[digits.iter().position(|&digit| digit != b'0').unwrap_or(digits.len())..]
+}
+
+fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
+    &digits[..digits.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1)]
 }
 
 /// Takes a number from the front of `bytes`, and spells it.
