@@ -28,6 +28,7 @@ const LARGEST_PIPE: usize = 256 << 10;
 const FAST_BATCH: usize = 16 << 10;
 const READ_SIZE: usize = 64 << 10;
 const NAP: Duration = Duration::from_millis(1);
+const SHORTEST_NAP: Duration = Duration::from_micros(10);
 
 pub(super) struct Child<'a> {
     program: &'a Program,
@@ -39,6 +40,8 @@ pub(super) struct Child<'a> {
     /// The capacity that we last gave its standard input.
     pipe_size: usize,
     has_large_pipes: bool,
+    /// Less than it takes to empty a large pipe.
+    nap: Duration,
     is_finished: bool,
     /// When it last read or wrote, and how much was then waiting in its standard input.
     last_sign: (Instant, u64),
@@ -69,6 +72,7 @@ impl<'a> Child<'a> {
             stderr,
             pipe_size: 0,
             has_large_pipes: false,
+            nap: NAP,
             is_finished: false,
             last_sign: (Instant::now(), 0),
         };
@@ -101,7 +105,7 @@ impl<'a> Child<'a> {
     }
 
     /// `poll` would wake us for every few kilobytes that a fast program reads or writes, and each time
-    /// take its processor and spoil its cache. With large pipes, a short nap starves nobody.
+    /// take its processor and spoil its cache. With large pipes, we nap instead.
     fn wait_for_reader(&mut self, sink: Sink<[u8]>) -> Result<()> {
         if !self.has_large_pipes {
             return self.serve(PollFlags::OUT, PATIENCE, sink).map(drop);
@@ -112,7 +116,10 @@ impl<'a> Child<'a> {
             reads += 1;
         }
         if !self.serve(PollFlags::OUT, Duration::ZERO, sink)? && reads <= 2 {
-            std::thread::sleep(NAP);
+            std::thread::sleep(self.nap);
+            let is_running_dry = self.unread()? < LARGEST_PIPE as u64 / 4;
+            let nap = if is_running_dry { self.nap / 2 } else { self.nap * 5 / 4 };
+            self.nap = nap.clamp(SHORTEST_NAP, NAP);
         }
         Ok(())
     }
