@@ -1,7 +1,10 @@
 //! Combines the values of equal keys before they are shuffled.
 //!
-//! A large table misses the cache on most look-ups. So pairs are staged, and the slots of a whole
-//! batch are prefetched in one tight loop, in which the misses overlap, before any is looked at.
+//! Entries lie in the order of their arrival, so the frequent keys, which come early, share a few
+//! pages and cache lines. A table of four-byte slots finds them.
+//!
+//! Both may still miss the cache. So pairs are staged, and a batch's slots and then its entries are
+//! prefetched in tight loops, in which the misses overlap, before any key is compared.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -12,8 +15,18 @@ const BATCH: usize = 256;
 const FEWEST_SLOTS: usize = 8 * BATCH;
 /// A batch ends early once its long keys take this many bytes.
 const BATCH_KEY_BYTES: usize = 8 << 10;
-const SPARSE_BYTES: usize = 16 << 20;
+/// Below this many slots, the table grows early and fourfold.
+const SPARSE_SLOTS: usize = 1 << 20;
 const LONGEST_INLINE: usize = 15;
+/// A mask for each length of an inline key.
+const FIRST_BYTES: [u128; LONGEST_INLINE + 1] = {
+    let (mut masks, mut length) = ([0; _], 1);
+    while length <= LONGEST_INLINE {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
 
 /// A key of up to 15 bytes followed by its length; or, for a longer key, its hash and then its
 /// place in an arena under the top byte `LONG`.
@@ -28,6 +41,18 @@ impl Name {
         self.1 >= LONG
     }
 
+    /// `bytes` are zero from `length` on.
+    #[inline(always)]
+    fn inline(bytes: u128, length: usize) -> Name {
+        Name(bytes as u64, (bytes >> 64) as u64 | (length as u64) << 56)
+    }
+
+    #[inline(always)]
+    fn hash(self, seeds: [u64; 2]) -> u64 {
+        let product = u128::from(self.0 ^ seeds[0]) * u128::from(self.1.min(LONG) ^ seeds[1]);
+        ((product >> 64) as u64 ^ product as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
     /// Appends a long key to `arena`, after its length.
     fn store(hash: u64, key: &[u8], arena: &mut Vec<u8>) -> Name {
         let name = Name(hash, LONG | arena.len() as u64);
@@ -36,14 +61,9 @@ impl Name {
         name
     }
 
-    /// Of a long key in its arena.
     #[inline(always)]
-    fn place(self) -> usize {
-        (self.1 & !LONG) as usize
-    }
-
     fn long_key(self, arena: &[u8]) -> &[u8] {
-        let at = self.place();
+        let at = (self.1 & !LONG) as usize;
         &arena[at + 4..][..u32::from_le_bytes(array(arena, at)) as usize]
     }
 
@@ -57,24 +77,52 @@ impl Name {
     }
 }
 
-/// Aligned so that a slot with a small value lies within one cache line.
-#[repr(align(32))]
-struct Slot<V>(Option<(Name, V)>);
-
-struct Staged<V> {
-    name: Name,
-    hash: u64,
-    value: V,
+/// Slots with linear probing, at most half full. A slot is 0 if it is empty. Otherwise its low bits,
+/// as many as a slot's index has, are an entry's index plus one, and the rest are of that entry's hash.
+struct Slots {
+    slots: Vec<u32>,
+    shift: u32,
 }
 
-/// A hash table from keys to combined values, with linear probing, at most half full.
+impl Slots {
+    fn new(count: usize) -> Slots {
+        let mut slots = vec![0; count];
+        prepare(&mut slots);
+        Slots { slots, shift: u64::BITS - count.ilog2() }
+    }
+
+    #[inline(always)]
+    fn home(&self, hash: u64) -> usize {
+        (hash >> self.shift) as usize
+    }
+
+    /// The first entry that may have this hash and is `wanted`, or else the empty slot for it.
+    #[inline(always)]
+    fn find(&self, hash: u64, wanted: impl Fn(usize) -> bool) -> Result<usize, usize> {
+        let (mut index, mask) = (self.home(hash), self.slots.len() - 1);
+        loop {
+            let slot = self.slots[index] as usize;
+            if slot == 0 {
+                return Err(index);
+            } else if slot ^ hash as u32 as usize <= mask && wanted((slot & mask) - 1) {
+                return Ok((slot & mask) - 1);
+            }
+            index = (index + 1) & mask;
+        }
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, index: usize, hash: u64, entry: usize) {
+        self.slots[index] = (hash as usize & !(self.slots.len() - 1) | (entry + 1)) as u32;
+    }
+}
+
+/// A hash table from keys to combined values.
 pub struct CombineTable<V> {
-    slots: Vec<Slot<V>>,
-    /// A hash's top bits choose its slot, so that growing reads and writes in sequence.
-    shift: u32,
-    filled: usize,
+    slots: Slots,
+    entries: Vec<(Name, V)>,
     long_keys: Vec<u8>,
-    staged: Vec<Staged<V>>,
+    staged: Vec<(Name, V)>,
     staged_keys: Vec<u8>,
     /// Random, so that no input can be made to collide. The order of the slots never shows.
     seeds: [u64; 2],
@@ -89,9 +137,8 @@ impl<V> CombineTable<V> {
     pub fn new(limit: usize) -> CombineTable<V> {
         let random = RandomState::new();
         CombineTable {
-            slots: empty_slots(FEWEST_SLOTS),
-            shift: u64::BITS - FEWEST_SLOTS.ilog2(),
-            filled: 0,
+            slots: Slots::new(FEWEST_SLOTS),
+            entries: Vec::with_capacity(FEWEST_SLOTS / 2),
             long_keys: Vec::new(),
             staged: Vec::with_capacity(BATCH),
             staged_keys: Vec::new(),
@@ -102,27 +149,34 @@ impl<V> CombineTable<V> {
         }
     }
 
-    #[inline(always)]
-    fn hash(&self, name: Name) -> u64 {
-        let product = u128::from(name.0 ^ self.seeds[0]) * u128::from(name.1 ^ self.seeds[1]);
-        ((product >> 64) as u64 ^ product as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    }
-
     /// Takes a pair whose value owns `heap_bytes`. True means that `absorb` must be called now.
     #[inline(always)]
     pub fn stage(&mut self, key: &[u8], value: V, heap_bytes: usize) -> bool {
+        if key.len() <= LONGEST_INLINE {
+            return self.stage_named(Name::inline(short_bytes(key), key.len()), value, heap_bytes);
+        }
+        let name = Name::store(crate::stable_hash(key), key, &mut self.staged_keys);
+        self.stage_named(name, value, heap_bytes) | (self.staged_keys.len() > BATCH_KEY_BYTES)
+    }
+
+    /// Like [`CombineTable::stage`] for the key `window[..length]`, which must be shorter than the
+    /// window. One load and a mask take the place of piecing the key together.
+    #[inline(always)]
+    pub fn stage_start_of(
+        &mut self,
+        window: &[u8; 16],
+        length: usize,
+        value: V,
+        heap_bytes: usize,
+    ) -> bool {
+        let bytes = u128::from_le_bytes(*window) & FIRST_BYTES[length];
+        self.stage_named(Name::inline(bytes, length), value, heap_bytes)
+    }
+
+    #[inline(always)]
+    fn stage_named(&mut self, name: Name, value: V, heap_bytes: usize) -> bool {
         let mut is_due = self.staged.len() >= BATCH - 1;
-        let (name, hash) = if key.len() <= LONGEST_INLINE {
-            let bytes = short_bytes(key);
-            let name = Name(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64) << 56);
-            (name, self.hash(name))
-        } else {
-            let hash = self.hash(Name(crate::stable_hash(key), 0));
-            let name = Name::store(hash, key, &mut self.staged_keys);
-            is_due |= self.staged_keys.len() > BATCH_KEY_BYTES;
-            (name, hash)
-        };
-        self.staged.push(Staged { name, hash, value });
+        self.staged.push((name, value));
         if heap_bytes > 0 {
             self.heap_bytes += heap_bytes;
             is_due |= self.heap_bytes > self.limit;
@@ -133,38 +187,47 @@ impl<V> CombineTable<V> {
     /// Folds the staged pairs in, in order. True means that `drain` must be called now.
     #[inline]
     pub fn absorb(&mut self, combine: impl Fn(&mut V, V)) -> bool {
-        let slots = &mut self.slots[..];
-        let mask = slots.len() - 1;
-        for staged in &self.staged {
-            let home = (staged.hash >> self.shift) as usize;
-            prefetch(slots, home);
-            prefetch(slots, home + 1);
+        let CombineTable { slots, entries, long_keys, staged_keys, .. } = self;
+        let (mut hashes, mut likely) = ([0; BATCH], [0; BATCH]);
+        for ((name, _), hash) in self.staged.iter().zip(&mut hashes) {
+            *hash = name.hash(self.seeds);
+            prefetch(&slots.slots, slots.home(*hash));
         }
-        for Staged { mut name, hash, value } in self.staged.drain(..) {
-            let mut index = (hash >> self.shift) as usize;
-            let staged_key = || name.long_key(&self.staged_keys);
+        for (&hash, likely) in hashes[..self.staged.len()].iter().zip(&mut likely) {
+            *likely = slots.find(hash, |_| true).unwrap_or(0) as u32;
+            // An entry may end in the next cache line.
+            prefetch(entries, *likely as usize);
+            prefetch(entries, *likely as usize + 1);
+        }
+        for ((mut name, value), &likely) in self.staged.drain(..).zip(&likely) {
+            if let Some((other, combined)) = entries.get_mut(likely as usize)
+                && *other == name
+                && !name.is_long()
+            {
+                self.last_combined = likely as usize;
+                combine(combined, value);
+                continue;
+            }
             let is_same = |other: Name| match name.is_long() {
                 false => other == name,
                 true => {
-                    other.0 == hash
+                    other.0 == name.0
                         && other.is_long()
-                        && other.long_key(&self.long_keys) == staged_key()
+                        && other.long_key(long_keys) == name.long_key(staged_keys)
                 }
             };
-            while slots[index].0.as_ref().is_some_and(|(other, _)| !is_same(*other)) {
-                index = (index + 1) & mask;
-            }
-            match &mut slots[index].0 {
-                Some((_, combined)) => {
-                    self.last_combined = index;
-                    combine(combined, value);
+            let hash = name.hash(self.seeds);
+            match slots.find(hash, |entry| is_same(entries[entry].0)) {
+                Ok(entry) => {
+                    self.last_combined = entry;
+                    combine(&mut entries[entry].1, value);
                 }
-                empty => {
+                Err(empty) => {
                     if name.is_long() {
-                        name = Name::store(hash, staged_key(), &mut self.long_keys);
+                        name = Name::store(name.0, name.long_key(staged_keys), long_keys);
                     }
-                    *empty = Some((name, value));
-                    self.filled += 1;
+                    slots.fill(empty, hash, entries.len());
+                    entries.push((name, value));
                 }
             }
         }
@@ -174,76 +237,49 @@ impl<V> CombineTable<V> {
 
     /// After `combine` has panicked in `absorb`: the key whose values it was given.
     pub fn key_at_fault(&self) -> Option<Vec<u8>> {
-        let (name, _) = self.slots[self.last_combined].0.as_ref()?;
+        let (name, _) = self.entries.get(self.last_combined)?;
         Some(name.with_key(&self.long_keys, <[u8]>::to_vec))
     }
 
     /// Makes sure that another batch fits, if the limit allows it.
     #[inline]
     fn make_room(&mut self) -> bool {
-        let slot_bytes = size_of_val(&self.slots[..]);
-        let used = slot_bytes + self.long_keys.len() + self.heap_bytes;
-        // The old slots and the new exist side by side.
-        let can_grow = used + 2 * slot_bytes <= self.limit;
-        let is_full = self.filled + BATCH > self.slots.len() / 2;
+        let (count, filled) = (self.slots.slots.len(), self.entries.len());
+        let table_bytes = count * size_of::<u32>() + count / 2 * size_of::<(Name, V)>();
+        let used = table_bytes + self.long_keys.len() + self.heap_bytes;
+        // The old entries and the new may exist side by side.
+        let can_grow = |times: usize| used + times * table_bytes <= self.limit;
+        let is_full = filled + BATCH > count / 2;
         // Fewer collisions mean fewer mispredicted branches, which is worth a few megabytes.
-        let is_crowded = slot_bytes < SPARSE_BYTES && self.filled > self.slots.len() / 8;
-        if can_grow && (is_full || is_crowded) {
-            // Each step touches fresh memory, so a small table takes few of them.
-            let can_leap = slot_bytes <= SPARSE_BYTES && used + 4 * slot_bytes <= self.limit;
-            self.grow(if can_leap { 2 } else { 1 });
-            return true;
+        if count < SPARSE_SLOTS && filled > count / 8 && can_grow(4) {
+            self.grow(4 * count);
+        } else if is_full && can_grow(2) {
+            self.grow(2 * count);
+        } else {
+            return !is_full && used <= self.limit.max(table_bytes + self.limit / 2);
         }
-        !is_full && used <= self.limit.max(slot_bytes + self.limit / 2)
+        true
     }
 
+    /// Early keys are placed first, so the frequent ones are found at once.
     #[cold]
-    fn grow(&mut self, doublings: u32) {
-        let larger = empty_slots(self.slots.len() << doublings);
-        self.shift -= doublings;
-        for (name, value) in
-            std::mem::replace(&mut self.slots, larger).into_iter().flat_map(|slot| slot.0)
-        {
-            let hash = if name.is_long() { name.0 } else { self.hash(name) };
-            let mut index = (hash >> self.shift) as usize;
-            while self.slots[index].0.is_some() {
-                index = (index + 1) & (self.slots.len() - 1);
-            }
-            self.slots[index].0 = Some((name, value));
+    fn grow(&mut self, count: usize) {
+        self.slots = Slots::new(count);
+        self.entries.reserve_exact(count / 2 - self.entries.len());
+        for (entry, &(name, _)) in self.entries.iter().enumerate() {
+            let hash = name.hash(self.seeds);
+            let empty = self.slots.find(hash, |_| false).expect_err("none is wanted");
+            self.slots.fill(empty, hash, entry);
         }
     }
 
-    /// Hands over every absorbed pair, in no useful order, and empties the table.
+    /// Hands over every absorbed pair, in the order of the keys' arrival, and empties the table.
     pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8], V) -> Result<(), E>) -> Result<(), E> {
-        for slots in self.slots.chunks_mut(BATCH) {
-            // Gathered without a branch, since nothing predicts which slots are filled.
-            let mut filled = 0;
-            for index in 0..slots.len() {
-                let is_filled = slots[index].0.is_some();
-                slots.swap(filled, index);
-                filled += usize::from(is_filled);
-            }
-            let slots = &mut slots[..filled];
-            // Long keys lie in the order of their arrival, so nearly each would miss the cache.
-            let names = slots.iter().filter_map(|slot| Some(slot.0.as_ref()?.0));
-            for at in names.filter(|name| name.is_long()).map(Name::place) {
-                prefetch(&self.long_keys, at);
-                prefetch(&self.long_keys, at + 32);
-            }
-            for (name, value) in slots.iter_mut().filter_map(|slot| slot.0.take()) {
-                name.with_key(&self.long_keys, |key| take(key, value))?;
-            }
-        }
-        self.long_keys = Vec::new();
+        let long_keys = std::mem::take(&mut self.long_keys);
+        self.slots.slots.fill(0);
         self.staged_keys.shrink_to(2 * BATCH_KEY_BYTES);
-        (self.filled, self.heap_bytes) = (0, 0);
-        Ok(())
+        self.heap_bytes = 0;
+        let mut entries = self.entries.drain(..);
+        entries.try_for_each(|(name, value)| name.with_key(&long_keys, |key| take(key, value)))
     }
-}
-
-fn empty_slots<T>(count: usize) -> Vec<Slot<T>> {
-    let mut slots = Vec::with_capacity(count);
-    prepare(slots.spare_capacity_mut());
-    slots.resize_with(count, || Slot(None));
-    slots
 }

@@ -319,7 +319,14 @@ proptest! {
             Ok::<(), ()>(())
         };
         for (position, row) in rows(&shape).into_iter().enumerate() {
-            if table.stage(&row.key, vec![position], 8) && table.absorb(Extend::extend) {
+            let followed = [&row.key[..], &[position as u8; 16]].concat();
+            let is_due = match row.key.len() {
+                length @ ..16 if position % 2 == 0 => {
+                    table.stage_start_of(followed.first_chunk().unwrap(), length, vec![position], 8)
+                }
+                _ => table.stage(&row.key, vec![position], 8),
+            };
+            if is_due && table.absorb(Extend::extend) {
                 table.drain(&mut take).unwrap();
             }
             expected.entry(row.key).or_insert(Vec::new()).push(position);

@@ -1,6 +1,7 @@
 //! The typed entrance to a shuffle.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use trimtab_shuffle::{Budget, CombineTable, Layout, Planned, Record, ShuffleWriter};
 
@@ -8,7 +9,7 @@ use super::reduce::at_key;
 use super::value::{append_value, heap_bytes};
 use crate::attempt::Attempt;
 use crate::plan::Shuffled;
-use crate::{Key, Result, Value, panics};
+use crate::{BStr, BString, Key, Result, Value, panics};
 
 /// Appends a value's order key.
 pub(super) type ValueOrder<V> = dyn Fn(&V, &mut Vec<u8>) + Send + Sync;
@@ -159,5 +160,23 @@ impl<'a, K: Key, V: Value> Pairs<'a, K, V> {
         self.check()?;
         self.combiner = None;
         Ok(self.encoder.writer.finish()?)
+    }
+}
+
+impl<V: Value> Pairs<'_, BString, V> {
+    /// Like [`Pairs::emit`] for the key `text[key]`. It is faster for seeing the bytes after the key.
+    #[inline(always)]
+    pub(crate) fn emit_within(&mut self, text: &[u8], key: Range<usize>, value: V) {
+        if let Some((table, _)) = &mut self.combiner
+            && let Some(window) = text[key.start..].first_chunk::<16>()
+            && let length @ ..16 = key.end - key.start
+        {
+            let heap_bytes = heap_bytes(&value);
+            if table.stage_start_of(window, length, value, heap_bytes) {
+                self.absorb(false);
+            }
+        } else {
+            self.emit(BStr::new(&text[key]), value);
+        }
     }
 }

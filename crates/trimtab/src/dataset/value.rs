@@ -44,8 +44,10 @@ pub fn append_value<V: Serialize + ?Sized>(value: &V, out: &mut Vec<u8>) -> Resu
 /// Takes one value from the front of `bytes`.
 #[inline(always)]
 pub(crate) fn take_value<'a, V: serde::Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<V> {
-    let (value, rest) = postcard::take_from_bytes(bytes).map_err(unusable::<V>)?;
-    *bytes = rest;
+    // Not `take_from_bytes`, which is never inlined.
+    let mut reader = postcard::Deserializer::from_bytes(bytes);
+    let value = V::deserialize(&mut reader).map_err(unusable::<V>)?;
+    *bytes = reader.finalize().map_err(unusable::<V>)?;
     Ok(value)
 }
 

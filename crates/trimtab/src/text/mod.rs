@@ -64,7 +64,7 @@ impl Text {
     /// Groups the value 1 under each of the [`words`].
     pub fn group_words(self) -> Grouped<crate::BString, u64> {
         self.blocks.group_pairs(|block, pairs| {
-            words(block).for_each(|word| pairs.emit(word, 1));
+            scan::word_ranges(block).for_each(|word| pairs.emit_within(block, word, 1));
             Ok(())
         })
     }

@@ -1,6 +1,8 @@
 //! Finds words, fields and lines, 64 bytes at a time.
 
+use std::any::Any;
 use std::fmt::Display;
+use std::ops::Range;
 use std::str::FromStr;
 
 use bstr::{BStr, ByteSlice};
@@ -70,6 +72,11 @@ pub(super) fn split_fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[inline(always)]
 pub fn words<T: AsRef<[u8]> + ?Sized>(text: &T) -> impl Iterator<Item = &BStr> {
     let text = text.as_ref();
+    word_ranges(text).map(|word| text[word].as_bstr())
+}
+
+#[inline(always)]
+pub(super) fn word_ranges(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut in_word = 0;
     let mut edges = positions(
         text,
@@ -85,7 +92,7 @@ pub fn words<T: AsRef<[u8]> + ?Sized>(text: &T) -> impl Iterator<Item = &BStr> {
     );
     std::iter::from_fn(
         #[inline(always)]
-        move || Some(text[edges.next()?..edges.next()?].as_bstr()),
+        move || Some(edges.next()?..edges.next()?),
     )
 }
 
@@ -116,9 +123,28 @@ pub(super) fn missing_column(line: &[u8], column: usize) -> Error {
 }
 
 /// Parses a field, with an error that shows it.
+#[inline(always)]
+pub fn parse<T: FromStr<Err: Display> + Any>(field: &(impl AsRef<[u8]> + ?Sized)) -> Result<T> {
+    plain_integer(field.as_ref()).map_or_else(|| parse_text(field.as_ref()), Ok)
+}
+
+/// Reads the usual types of integer several digits at a time, without a pass to check for UTF-8.
+#[inline(always)]
+fn plain_integer<T: Any>(field: &[u8]) -> Option<T> {
+    let mut parsed = None;
+    macro_rules! parse_if_it_is {
+        ($($type:ty),*) => {$(
+            if let Some(parsed) = (&mut parsed as &mut dyn Any).downcast_mut::<Option<$type>>() {
+                *parsed = atoi_simd::parse::<_, false, false>(field).ok();
+            }
+        )*};
+    }
+    parse_if_it_is!(i32, i64, u32, u64, usize);
+    parsed
+}
+
 #[inline]
-pub fn parse<T: FromStr<Err: Display>>(field: &(impl AsRef<[u8]> + ?Sized)) -> Result<T> {
-    let field = field.as_ref();
+fn parse_text<T: FromStr<Err: Display>>(field: &[u8]) -> Result<T> {
     let parsed = match field.to_str() {
         Ok(text) => text.parse().map_err(|cause: T::Err| cause.to_string()),
         Err(cause) => Err(cause.to_string()),
@@ -135,6 +161,16 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
+        #[test]
+        fn integers_parse_as_in_the_standard_library(
+            text in "[-+ ]?0{0,3}([0-9]{0,21}|922337203685477580[6-9]|429496729[4-7])[x./:]?",
+        ) {
+            prop_assert_eq!(parse::<i64>(&text).ok(), text.parse().ok());
+            prop_assert_eq!(parse::<u64>(&text).ok(), text.parse().ok());
+            prop_assert_eq!(parse::<i32>(&text).ok(), text.parse().ok());
+            prop_assert_eq!(parse::<u32>(&text).ok(), text.parse().ok());
+        }
+
         #[test]
         fn scans_agree_with_splitting_byte_by_byte(
             bytes in prop::collection::vec(prop::sample::select(&b"aaa\0\x08\t\n\x0b\r\x0e \xff"[..]), 200),
