@@ -7,7 +7,7 @@ use crate::Record;
 use crate::bytes::short_bytes;
 use crate::machine::prefetch;
 
-const MOST_SLOTS: usize = 1 << 16;
+const MOST_SLOTS: usize = 1 << 18;
 const LONGEST_KEY: usize = 15;
 const LONGEST_VALUE: usize = 7;
 

@@ -86,6 +86,13 @@ pub struct MemoryRun {
     pub(crate) claim: Option<Claim>,
 }
 
+/// A job ends with this, while its other threads are idle.
+impl Drop for MemoryRun {
+    fn drop(&mut self) {
+        crate::machine::release(&mut self.arena[..self.used]);
+    }
+}
+
 impl MemoryRun {
     pub(crate) fn new(
         arena: MmapMut,

@@ -125,10 +125,10 @@ impl SortBuffer {
         let mut shorts = std::mem::take(&mut self.shorts);
         shorts.clear();
         shorts.extend(records.iter().map(|&record| repeats.look_ahead(record)));
-        let mut added = 0;
+        let (mut added, mut copies) = (0, 0);
         for (&record, &short) in records.iter().zip(&shorts) {
             if self.records < self.most_records && short.is_some_and(|short| repeats.count(short)) {
-                (self.records, self.copies) = (self.records + 1, self.copies + 1);
+                (self.records, copies) = (self.records + 1, copies + 1);
             } else {
                 let Some(count_at) = self.place(partition(record.key), record) else { break };
                 if let Some(short) = short {
@@ -137,6 +137,7 @@ impl SortBuffer {
             }
             added += 1;
         }
+        self.copies += copies;
         self.shorts = shorts;
         self.repeats = Some(repeats);
         if self.records > REPEATS_TRIAL && self.copies < self.records / 3 {
@@ -266,10 +267,10 @@ impl SortBuffer {
             let mut extents = self.extents(bucket).peekable();
             while let Some(extent) = extents.next() {
                 let ahead = extents.peek().map_or(0, |next| next.start - extent.start);
-                entries.extend(records_in(arena, extent).map(|(at, spans)| {
+                for (at, spans) in records_in(arena, extent) {
                     prefetch(arena, at + ahead);
-                    Entry::new(arena, at, spans)
-                }));
+                    entries.push(Entry::new(arena, at, spans));
+                }
             }
             sorter.sort(arena, &mut entries, self.has_orders);
             let mut load = Load { keys: 1, records: 0, bytes: 0 };
@@ -297,10 +298,14 @@ impl SortBuffer {
 
 #[inline(always)]
 fn records_in(bytes: &[u8], mut extent: Range<usize>) -> impl Iterator<Item = (usize, Spans)> {
-    std::iter::from_fn(move || {
-        (!extent.is_empty()).then(|| {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            if extent.is_empty() {
+                return None;
+            }
             let spans = Spans::read(bytes, extent.start + 1);
-            (std::mem::replace(&mut extent.start, spans.end) + 1, spans)
-        })
-    })
+            Some((std::mem::replace(&mut extent.start, spans.end) + 1, spans))
+        },
+    )
 }
