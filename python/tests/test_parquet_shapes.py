@@ -63,7 +63,8 @@ def test_the_command_knows_parquet_with_no_extension():
     write_table(TABLE, "hive/000000_0")
     for name in ("hive", "hive/*", "hive/000000_0"):
         assert sorted(count(name).splitlines()) == [b"key0\t14", b"key1\t13", b"key2\t13"]
-    assert b"PAR1" in count("hive", "--format", "text")
+    with pytest.raises(trimtab.Error, match="000000_0 is Parquet"):
+        trimtab.read_lines("hive").collect()
     Path("text").write_text("PAR1\n" * 2)
     assert count("text") == b"PAR1\t2\n"
 
@@ -83,3 +84,13 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(harm, says):
     Path("in.parquet").write_bytes(harm(Path("in.parquet").read_bytes()))
     with pytest.raises(trimtab.Error, match=f"in.parquet: .*{says}"):
         trimtab.read("in.parquet").collect()
+
+
+def test_partitions_keep_their_rows_in_order_when_dealt_out_many_times():
+    numbers = range(300_000)
+    write_table(pyarrow.table({"n": numbers, "k": [n * n % 7 for n in numbers]}), "in.parquet")
+    trimtab.read("in.parquet").write("out.parquet", partition_by="k")
+    for k in (0, 1, 2, 4):
+        parts = sorted(Path(f"out.parquet/k={k}").iterdir())
+        found = polars.concat(map(polars.read_parquet, parts))["n"].to_list()
+        assert found == [n for n in numbers if n * n % 7 == k]

@@ -60,8 +60,8 @@ fn check_codec(name: &str, chunk: &ColumnChunkMetaData) -> Result<()> {
 pub fn begins_as_parquet(input: &Path) -> bool {
     let mut start = [0; 5];
     let file = trimtab_io::first_local_file(input).and_then(|path| File::open(path).ok());
-    // The last byte begins a page's header or the footer, and is in no text.
-    file.is_some_and(|mut file| file.read_exact(&mut start).is_ok()) && start == *b"PAR1\x15"
+    file.is_some_and(|mut file| file.read_exact(&mut start).is_ok())
+        && start == trimtab_io::PARQUET_START
 }
 
 impl ParquetReader {

@@ -18,6 +18,8 @@ pub enum Error {
     NotAFile(PathBuf),
     #[error("{0} became shorter while the job ran")]
     Shrunk(String),
+    #[error("{0} is Parquet, which has no lines; read it as rows, with --format parquet")]
+    NotLines(String),
     #[error("{place}: the {codec} data is truncated or damaged ({cause})")]
     Damaged { place: String, codec: crate::Codec, cause: io::Error },
     #[error(

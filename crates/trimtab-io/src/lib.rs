@@ -48,7 +48,7 @@ pub use part::PartWriter;
 pub use remote::{Remote, Route, mark_mounted};
 pub use scratch::Scratch;
 pub use shelf::Shelf;
-pub use split::{Split, SplitReader, plan_splits};
+pub use split::{PARQUET_START, Split, SplitReader, plan_splits};
 pub use spool::{peek, spool};
 #[cfg(not(feature = "stores"))]
 use url::store;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{Codec, Error, Input, InputFile, Remote, Result, Route, count_lines};
-pub use reader::SplitReader;
+pub use reader::{PARQUET_START, SplitReader};
 
 /// No more of a remote file is fetched only to number a line in a message.
 const MOST_COUNTED: u64 = 256 << 20;

@@ -8,6 +8,8 @@ use super::Split;
 use crate::{Codec, Error, Filled, Input, LineBuffer, Result, count_lines};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// How a Parquet file begins. The last byte starts a page's header or the footer, and is in no text.
+pub const PARQUET_START: [u8; 5] = *b"PAR1\x15";
 /// The most that is fetched ahead beyond a split.
 const OVERHANG: u64 = 32 << 10;
 
@@ -82,6 +84,8 @@ impl<'a> SplitReader<'a> {
         self.lines_given += lines;
         if at_start && block.starts_with(BYTE_ORDER_MARK) {
             block = &mut block[BYTE_ORDER_MARK.len()..];
+        } else if at_start && block.starts_with(&PARQUET_START) {
+            return Err(Error::NotLines(self.split.name.clone()));
         }
         Ok(Some((drop_carriage_returns(block), lines)))
     }

@@ -14,7 +14,7 @@ mod history;
 mod locality;
 mod nodes;
 mod rerun;
-mod set_aside;
+pub(crate) mod set_aside;
 mod stage;
 mod stages;
 mod status;

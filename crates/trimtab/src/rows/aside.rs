@@ -7,10 +7,9 @@ use trimtab_formats::lines::escape;
 use trimtab_io::PartWriter;
 
 use crate::attempt::Attempt;
+use crate::engine::set_aside::SET_ASIDE;
 use crate::plan::Destination;
 use crate::{Error, Result};
-
-const COUNTER: &str = "malformed rows set aside";
 
 pub(super) struct Aside<'a> {
     attempt: &'a Attempt<'a>,
@@ -56,7 +55,7 @@ impl<'a> Aside<'a> {
             escape(field, out);
             out.push(*end);
         }
-        self.attempt.tally.borrow_mut().count(COUNTER, 1);
+        self.attempt.tally.borrow_mut().count(SET_ASIDE, 1);
         Ok(())
     }
 
