@@ -29,6 +29,7 @@ const FAST_BATCH: usize = 16 << 10;
 const READ_SIZE: usize = 64 << 10;
 const NAP: Duration = Duration::from_millis(1);
 const SHORTEST_NAP: Duration = Duration::from_micros(10);
+const LONGEST_NAP: Duration = Duration::from_millis(4);
 
 pub(super) struct Child<'a> {
     program: &'a Program,
@@ -40,7 +41,7 @@ pub(super) struct Child<'a> {
     /// The capacity that we last gave its standard input.
     pipe_size: usize,
     has_large_pipes: bool,
-    /// Less than it takes to empty a large pipe.
+    /// Less than the program takes to empty one large pipe, or to fill the other.
     nap: Duration,
     is_finished: bool,
     /// When it last read or wrote, and how much was then waiting in its standard input.
@@ -117,9 +118,11 @@ impl<'a> Child<'a> {
         }
         if !self.serve(PollFlags::OUT, Duration::ZERO, sink)? && reads <= 2 {
             std::thread::sleep(self.nap);
-            let is_running_dry = self.unread()? < LARGEST_PIPE as u64 / 4;
-            let nap = if is_running_dry { self.nap / 2 } else { self.nap * 5 / 4 };
-            self.nap = nap.clamp(SHORTEST_NAP, NAP);
+            let written = self.process.stdout.as_ref().map_or(Ok(0), rustix::io::ioctl_fionread);
+            let quarter = LARGEST_PIPE as u64 / 4;
+            let is_late = self.unread()? < quarter || written.map_err(system)? > 3 * quarter;
+            let nap = if is_late { self.nap / 2 } else { self.nap * 9 / 8 };
+            self.nap = nap.clamp(SHORTEST_NAP, LONGEST_NAP);
         }
         Ok(())
     }
