@@ -3,13 +3,15 @@
 use arrow_array::RecordBatch;
 use arrow_select::{concat::concat_batches, interleave::interleave_record_batch};
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// Rows are dealt out when there is this much of them for each partition. Less makes chunks that cost
 /// more to handle than to copy, and more falls out of the cache.
 const HELD_PER_PARTITION: usize = 64 << 10;
+/// The same for each column, since even an empty array takes some hundred bytes.
+const HELD_PER_ARRAY: usize = 2 << 10;
 /// A row's place, with room to grow, and its index while it is dealt.
-const BYTES_PER_ROW: usize = 2 * size_of::<(u32, u32, u32)>() + size_of::<(usize, usize)>();
+const BYTES_PER_ROW: usize = 2 * size_of::<(u32, u32, u32)>() + size_of::<(u32, u32)>();
 
 /// Holds batches of one schema back until their partitions have enough rows each.
 #[derive(Default)]
@@ -21,9 +23,9 @@ pub struct Dealer {
 }
 
 impl Dealer {
-    /// How many [`Dealer::bytes`] are worth holding for that many partitions.
-    pub fn enough_for(partitions: usize) -> usize {
-        HELD_PER_PARTITION * partitions.max(64)
+    /// How many [`Dealer::bytes`] are worth holding for that many partitions and columns.
+    pub fn enough_for(partitions: usize, columns: usize) -> usize {
+        HELD_PER_PARTITION.max(HELD_PER_ARRAY * columns) * partitions.max(64)
     }
 
     /// The memory that it has in use.
@@ -46,42 +48,47 @@ impl Dealer {
         Ok(())
     }
 
-    /// Gives all rows to `take`, in chunks of about `chunk_bytes` at most. Within a partition they
-    /// keep their order.
-    pub fn deal<E: From<Error>>(
-        &mut self,
-        partitions: usize,
-        chunk_bytes: usize,
-        mut take: impl FnMut(u32, RecordBatch) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        // A counting sort, after which each partition's rows end at its entry.
-        let mut ends = vec![0; partitions + 1];
-        self.places.iter().for_each(|&(partition, ..)| ends[partition as usize + 1] += 1);
-        (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
-        let mut rows = vec![(0, 0); self.places.len()];
-        for (partition, batch, row) in self.places.drain(..) {
-            rows[ends[partition as usize]] = (batch as usize, row as usize);
-            ends[partition as usize] += 1;
+    /// Gives up all its rows, to be gathered in chunks of about `chunk_bytes` at most.
+    pub fn deal(&mut self, partitions: usize, chunk_bytes: usize) -> Hands {
+        let Dealer { held, held_bytes, places } = std::mem::take(self);
+        // A counting sort, which moves each partition's entry from its end to its start.
+        let mut starts = vec![0; partitions + 1];
+        places.iter().for_each(|&(partition, ..)| starts[partition as usize] += 1);
+        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        let mut rows = vec![(0, 0); places.len()];
+        for (partition, batch, row) in places.into_iter().rev() {
+            starts[partition as usize] -= 1;
+            rows[starts[partition as usize]] = (batch, row);
         }
-        let (held, mut start) = (std::mem::take(&mut self.held), 0);
-        let chunk_rows = rows.len() * chunk_bytes / std::mem::take(&mut self.held_bytes).max(1);
-        for (partition, end) in (0..).zip(ends) {
-            let rows = &mut rows[std::mem::replace(&mut start, end)..end];
-            for rows in rows.chunks_mut(chunk_rows.max(1)) {
-                take(partition, gather(&held, rows)?)?;
-            }
-        }
-        Ok(())
+        let chunk_rows = (rows.len() * chunk_bytes / held_bytes.max(1)).max(1);
+        Hands { held, rows, starts, chunk_rows }
     }
 }
 
-/// Arrow looks at every batch that it is given, so all of them for each partition would take quadratic
-/// time. `rows` are in the order of `held`, and are spoilt.
-fn gather(held: &[RecordBatch], rows: &mut [(usize, usize)]) -> Result<RecordBatch> {
-    let mut touched = Vec::new();
-    for of_one in rows.chunk_by_mut(|one, next| one.0 == next.0) {
-        touched.push(&held[of_one[0].0]);
-        of_one.iter_mut().for_each(|(batch, _)| *batch = touched.len() - 1);
+/// Rows that have been dealt, but not yet copied.
+pub struct Hands {
+    held: Vec<RecordBatch>,
+    /// Which of `held`, and which row of that, for one partition after the other.
+    rows: Vec<(u32, u32)>,
+    starts: Vec<usize>,
+    chunk_rows: usize,
+}
+
+impl Hands {
+    /// A partition's rows, in their order.
+    pub fn chunks(&self, partition: u32) -> impl Iterator<Item = Result<RecordBatch>> {
+        let rows = &self.rows[self.starts[partition as usize]..self.starts[partition as usize + 1]];
+        rows.chunks(self.chunk_rows).map(|rows| self.gather(rows))
     }
-    Ok(interleave_record_batch(&touched, rows)?)
+
+    /// Arrow looks at every batch that it is given, so all of them for each partition would take
+    /// quadratic time.
+    fn gather(&self, rows: &[(u32, u32)]) -> Result<RecordBatch> {
+        let (mut touched, mut indices) = (Vec::new(), Vec::with_capacity(rows.len()));
+        for of_one in rows.chunk_by(|one, next| one.0 == next.0) {
+            indices.extend(of_one.iter().map(|&(_, row)| (touched.len(), row as usize)));
+            touched.push(&self.held[of_one[0].0 as usize]);
+        }
+        Ok(interleave_record_batch(&touched, &indices)?)
+    }
 }

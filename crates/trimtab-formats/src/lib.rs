@@ -30,7 +30,7 @@ pub use arrow_array::RecordBatch;
 pub use arrow_schema::{Schema, SchemaRef};
 pub use cells::from_text;
 pub use conform::{conform, widen};
-pub use dealer::Dealer;
+pub use dealer::{Dealer, Hands};
 pub use error::{Error, Result};
 pub use join_keys::{KeyKind, check_join_keys, unlike_join_keys};
 pub use numbers::{respell_column, respell_numbers};

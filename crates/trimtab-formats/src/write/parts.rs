@@ -104,7 +104,8 @@ impl<'a> PartsWriter<'a> {
         self.hold(&batch, &stored)?;
         if self.dealer.bytes() + self.dealt_bytes > (self.resources.memory / 2).min(MOST_HELD) {
             self.flush()
-        } else if self.dealer.bytes() >= Dealer::enough_for(self.dealt.len()) {
+        } else if self.dealer.bytes() >= Dealer::enough_for(self.dealt.len(), stored.num_columns())
+        {
             self.deal()
         } else {
             Ok(())
@@ -164,11 +165,13 @@ impl<'a> PartsWriter<'a> {
     }
 
     fn deal(&mut self) -> Result<()> {
-        self.dealer.deal(self.dealt.len(), self.resources.block, |partition, chunk| {
-            self.dealt_bytes += chunk.get_array_memory_size();
-            self.dealt[partition as usize].push(chunk);
-            Ok(())
-        })
+        let hands = self.dealer.deal(self.dealt.len(), self.resources.block);
+        for (partition, dealt) in (0..).zip(&mut self.dealt) {
+            for chunk in hands.chunks(partition) {
+                self.dealt_bytes += dealt.push_mut(chunk?).get_array_memory_size();
+            }
+        }
+        Ok(())
     }
 
     fn create_file(&mut self, folder: String, schema: &SchemaRef) -> Result<FileWriter> {
@@ -185,15 +188,17 @@ impl<'a> PartsWriter<'a> {
 
     fn flush(&mut self) -> Result<()> {
         self.open.take().map_or(Ok(()), |file| file.finish(self.resources.sync))?;
-        self.deal()?;
+        let Some(schema) = self.schema.clone() else { return Ok(()) };
+        // Gathered only as they are written: a chunk for every partition could far outweigh the rows.
+        let hands = self.dealer.deal(self.dealt.len(), self.resources.block);
         let mut dealt = std::mem::take(&mut self.dealt);
         self.dealt_bytes = 0;
         for (folder, partition) in std::mem::take(&mut self.partitions) {
-            let chunks = std::mem::take(&mut dealt[partition as usize]);
-            let mut file = self.create_file(folder, chunks[0].schema_ref())?;
-            for chunk in chunks {
+            let mut file = self.create_file(folder, &schema)?;
+            let earlier = std::mem::take(&mut dealt[partition as usize]);
+            for chunk in earlier.into_iter().map(Ok).chain(hands.chunks(partition)) {
                 // The row's index would be taken for one in the batch that came last.
-                file.write(&chunk).map_err(|error| match error {
+                file.write(&chunk?).map_err(|error| match error {
                     Error::Row(_, why) => Error::Batch(why),
                     error => error,
                 })?;

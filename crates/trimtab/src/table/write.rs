@@ -156,15 +156,20 @@ fn shuffle_chunks(
 ) -> Result<Shuffled> {
     let (Shape { schema, key, partitions }, workspace) = (shape, &attempt.workspace);
     let memory = workspace.budget.sort_memory();
-    let most_held = (memory / 2).min(Dealer::enough_for(*partitions as usize));
+    let most_held =
+        (memory / 2).min(Dealer::enough_for(*partitions as usize, schema.fields().len()));
     let mut writer = ShuffleWriter::new(Layout::Partitioned, memory - most_held, workspace)?;
     let (mut dealer, mut encoded, mut value) = (Dealer::default(), Vec::new(), Vec::new());
     let mut deal = |dealer: &mut Dealer| -> Result<()> {
-        dealer.deal(*partitions as usize, workspace.budget.io_block(), |partition, rows| {
-            value.clear();
-            chunk::write(&rows, &mut value)?;
-            Ok(writer.push(partition, Record { key: &[], order: &[], value: &value })?)
-        })
+        let hands = dealer.deal(*partitions as usize, workspace.budget.io_block());
+        for partition in 0..*partitions {
+            for rows in hands.chunks(partition) {
+                value.clear();
+                chunk::write(&rows?, &mut value)?;
+                writer.push(partition, Record { key: &[], order: &[], value: &value })?;
+            }
+        }
+        Ok(())
     };
     produce(&mut |batch| {
         let batch = shape.fit(batch)?;
