@@ -17,6 +17,9 @@ use crate::{Codec, Error, Input, InputFile, Result, count_lines};
 
 const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 const BLOCK: usize = 256 << 10;
+/// A sample's records may span lines, and some lines are none. So it gets this many lines for each
+/// record, and at least this many bytes.
+const FOR_A_SAMPLE: (u64, u64) = (100, 16 << 20);
 
 /// What [`peek`] has taken out of this process's pipes, until [`spool`] asks for it.
 static PEEKED: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
@@ -76,13 +79,15 @@ pub fn peek(input: &InputFile, bytes: u64) -> Result<Input> {
     })
 }
 
-/// Copies `input` to `copy` and makes it stand for that copy.
+/// Copies `input` to `copy` and makes it stand for that copy. Of plain text, only the start is copied
+/// if a `sample` of so many records is all that will be read.
 ///
 /// An endless line is refused here, before it fills the disk.
 pub fn spool(
     input: &mut InputFile,
     copy: PathBuf,
     longest_line: usize,
+    sample: Option<u64>,
     cancelled: &AtomicBool,
 ) -> Result<()> {
     let unreadable = Error::on::<io::Error>("read", Path::new(&input.name));
@@ -90,7 +95,8 @@ pub fn spool(
     let mut file = File::create_new(&copy).map_err(Error::on("write", &copy))?;
     let mut buffer = vec![0; BLOCK];
     let (mut size, mut lines, mut line_length, mut is_binary) = (0, 0, 0, false);
-    loop {
+    let enough_lines = sample.map_or(u64::MAX, |records| records.saturating_mul(FOR_A_SAMPLE.0));
+    while is_binary || lines < enough_lines || size < FOR_A_SAMPLE.1 {
         if cancelled.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }

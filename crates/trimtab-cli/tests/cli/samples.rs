@@ -44,3 +44,10 @@ fn a_sample_is_printed_as_text_and_changes_no_file() {
     }
     assert_eq!((sandbox.list("."), &sandbox.records("old")[..]), (before, &b"a\nb\n"[..]));
 }
+
+#[test]
+fn a_sample_takes_only_the_start_of_a_pipe() {
+    let script =
+        "{ yes | head -c 100M && touch drained; } | trimtab count - --sample 3; ls drained 2>&-; :";
+    assert_eq!(Sandbox::new().prints(script), "y\t3\n");
+}

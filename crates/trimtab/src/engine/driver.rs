@@ -46,7 +46,8 @@ impl Driver {
         let pipes = inputs.iter_mut().flatten().filter(|input| input.size.is_none());
         for (index, pipe) in pipes.enumerate() {
             let copy = own_scratch.path().join(format!("input-{index}"));
-            spool(pipe, copy, self.budget.record_limit(), &self.submission.status.cancelled)?;
+            let (sample, status) = (options.sample.map(u64::from), &self.submission.status);
+            spool(pipe, copy, self.budget.record_limit(), sample, &status.cancelled)?;
         }
 
         let staging = output.as_ref().map_or(&own_scratch, Output::staging);
