@@ -94,3 +94,20 @@ def test_partitions_keep_their_rows_in_order_when_dealt_out_many_times():
         parts = sorted(Path(f"out.parquet/k={k}").iterdir())
         found = polars.concat(map(polars.read_parquet, parts))["n"].to_list()
         assert found == [n for n in numbers if n * n % 7 == k]
+
+
+@pytest.mark.parametrize(
+    ("types", "values"),
+    [
+        ([pyarrow.timestamp("us", "UTC"), pyarrow.timestamp("ms", "Asia/Tokyo")], [7000, 7]),
+        ([pyarrow.time64("us"), pyarrow.time32("ms")], [7000, 7]),
+    ],
+)
+def test_the_command_joins_equal_times_of_different_types(types, values):
+    for name, kind, value in zip("ab", types, values, strict=True):
+        keys = pyarrow.array([value, 2000], kind)
+        write_table(pyarrow.table({"k": keys, name: ["same", "other"]}), f"{name}.parquet")
+    join = "join a.parquet b.parquet --key k -o out.parquet".split()
+    subprocess.run([sys.executable, "-m", "trimtab", *join], check=True, timeout=300)
+    rows = trimtab.read("out.parquet").collect()
+    assert [(row["a"], row["b"]) for row in rows] == [("same", "same")]

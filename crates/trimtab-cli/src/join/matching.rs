@@ -7,7 +7,9 @@ use trimtab::rows::ColumnType;
 use trimtab::rows::arrow_array::ArrayRef;
 use trimtab::rows::arrow_schema::{DataType, Field, TimeUnit};
 use trimtab::rows::formats::lines::Fields;
-use trimtab::rows::formats::{self, KeyKind, is_json, respell_column, to_text, unlike_join_keys};
+use trimtab::rows::formats::{
+    self, KeyKind, is_json, respell_column, strict_cast, to_text, unlike_join_keys,
+};
 
 #[derive(Clone, PartialEq)]
 pub enum Matching {
@@ -17,12 +19,15 @@ pub enum Matching {
     Text,
     /// With one spelling for each number, and then as a column of this kind.
     Respelled(Field),
+    /// Times with zones that differ.
+    InUtc,
 }
 
 /// Types that differ in no more than this spell a value alike.
 fn without_unit(kind: &DataType) -> DataType {
     match kind {
         DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Second, zone.clone()),
+        DataType::Time32(_) | DataType::Time64(_) => DataType::Time32(TimeUnit::Second),
         _ => kind.clone(),
     }
 }
@@ -45,6 +50,9 @@ impl Matching {
                 Matching::Text
             }
             _ if without_unit(ours) == without_unit(theirs) => Matching::Verbatim,
+            _ if [ours, theirs].iter().all(|it| matches!(it, DataType::Timestamp(_, Some(_)))) => {
+                Matching::InUtc
+            }
             _ => return Err(unlike_join_keys(left, right).into()),
         })
     }
@@ -55,6 +63,13 @@ impl Matching {
             Matching::Text => {
                 let text: ArrayRef = Arc::new(to_text(array, field)?);
                 Fields::new(&text, &ColumnType::Text.field(field.name()))
+            }
+            Matching::InUtc => {
+                let DataType::Timestamp(unit, _) = array.data_type() else {
+                    return Fields::new(array, field);
+                };
+                let utc = DataType::Timestamp(*unit, Some("+00:00".into()));
+                Fields::new(&strict_cast(array, &utc)?, &field.clone().with_data_type(utc))
             }
             Matching::Respelled(kind) => Fields::new(&respell_column(array, field)?, kind),
         }

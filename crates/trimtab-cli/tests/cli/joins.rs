@@ -107,8 +107,11 @@ fn a_file_on_both_sides_has_each_malformed_row_set_aside_once() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "k,v\n1,a\n2,b,c\n2,b,c\n");
     sandbox.write("b.csv", "k,v\n1,a\n2,b,c\n");
-    let said = sandbox.prints("trimtab join a.csv '*.csv' -o out --key k --malformed bad 2>&1");
-    assert_eq!(sandbox.prints("cut -f 1,2 bad"), "a.csv\t3\na.csv\t4\nb.csv\t3\n");
+    let said = sandbox.prints("trimtab join ./a.csv '*.csv' -o out --key k --malformed bad 2>&1");
+    assert_eq!(
+        sandbox.prints("cut -f 1,2 bad | sed 's,^[.]/,,'"),
+        "a.csv\t3\na.csv\t4\nb.csv\t3\n"
+    );
     assert_says(&said, &["malformed rows set aside: 3"]);
 }
 
