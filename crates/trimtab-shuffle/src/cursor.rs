@@ -87,6 +87,24 @@ impl Cursor {
         self.spans.order != self.spans.value
     }
 
+    /// Moves past up to `most` records that were only counted as copies of this one, and tells how many.
+    #[inline(always)]
+    pub fn skip_copies(&mut self, most: usize) -> usize {
+        let Source::Memory { run, records } = &mut self.source else { return 0 };
+        let at = MemoryRun::unpack(run.positions[records.start - 1]).0;
+        let mut copies = 0;
+        while copies < most.min(records.len())
+            && MemoryRun::unpack(run.positions[records.start + copies]).0 == at
+        {
+            if let Some(&ahead) = run.positions.get(records.start + copies + PREFETCH_DISTANCE) {
+                prefetch(&run.arena, MemoryRun::unpack(ahead).0);
+            }
+            copies += 1;
+        }
+        records.start += copies;
+        copies
+    }
+
     /// Moves to the next record, if there is one.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<bool> {

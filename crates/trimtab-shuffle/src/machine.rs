@@ -1,4 +1,4 @@
-//! Hints to the processor and the kernel. None of them changes a result.
+//! Hints to the processor and the kernel, and the freeing of pages. None of them changes a result.
 #![allow(unsafe_code)]
 
 use rustix::mm::{Advice, madvise};

@@ -145,6 +145,13 @@ impl Merge {
         Ok(winner.window != EXHAUSTED)
     }
 
+    /// Moves past up to `most` records that are known to equal the current one, and tells how many.
+    /// They tie with it, so they would have won as it did.
+    #[inline(always)]
+    pub fn skip_copies(&mut self, most: u64) -> u64 {
+        self.cursors[self.winner.cursor].skip_copies(most as usize) as u64
+    }
+
     /// The current record. Its key starts with the prefix of its [`crate::Layout`].
     #[inline(always)]
     pub fn record(&self) -> Record<'_> {

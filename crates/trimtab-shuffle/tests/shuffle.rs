@@ -154,10 +154,17 @@ fn repeated_records_keep_their_number_and_their_order() {
     assert_eq!(histogram.total().records, rows.len() as u64);
     rows.sort_by(|a, b| a.key.cmp(&b.key));
     let mut merge = Merge::of(runs).unwrap();
+    let (mut owed, mut skipped) = (0, 0);
     for Row { key, order, value } in &rows {
-        assert!(merge.advance().unwrap() && merge.record() == Record { key, order, value });
+        if owed == 0 {
+            assert!(merge.advance().unwrap());
+            owed = 1 + merge.skip_copies(rng.next_u64() % 40);
+            skipped += owed - 1;
+        }
+        assert!(merge.record() == Record { key, order, value });
+        owed -= 1;
     }
-    assert!(!merge.advance().unwrap());
+    assert!(owed == 0 && !merge.advance().unwrap() && skipped > 100_000);
 }
 
 #[test]

@@ -135,13 +135,16 @@ impl<'a> Shuffle<'a> {
             while self.claims.covers(records.start)? && !records.is_empty() {
                 let batch_end = self.claims.granted.min(records.end);
                 while records.start < batch_end && merge.advance()? {
-                    records.start += 1;
+                    let times = 1 + merge.skip_copies(batch_end - records.start - 1);
+                    records.start += times;
                     let record = merge.record();
-                    if let Some(meter) = self.meter {
-                        meter.borrow_mut().enter(record.key);
-                        meter.borrow_mut().count(record.value);
+                    for _ in 0..times {
+                        if let Some(meter) = self.meter {
+                            meter.borrow_mut().enter(record.key);
+                            meter.borrow_mut().count(record.value);
+                        }
+                        each(Some(record))?;
                     }
-                    each(Some(record))?;
                 }
                 assert_eq!(records.start, batch_end, "a slice knows how many records it has");
                 each(None)?;
