@@ -47,7 +47,8 @@ fn a_sample_is_printed_as_text_and_changes_no_file() {
 
 #[test]
 fn a_sample_takes_only_the_start_of_a_pipe() {
-    let script =
-        "{ yes | head -c 100M && touch drained; } | trimtab count - --sample 3; ls drained 2>&-; :";
-    assert_eq!(Sandbox::new().prints(script), "y\t3\n");
+    let sandbox = Sandbox::new();
+    let script = "{ seq 20000000 && touch drained || :; } | trimtab sort - --sample 2";
+    assert_eq!(sandbox.prints(script), "1\n2\n");
+    assert!(!sandbox.path("drained").exists());
 }
