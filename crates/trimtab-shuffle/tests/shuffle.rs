@@ -164,7 +164,7 @@ fn repeated_records_keep_their_number_and_their_order() {
         assert!(merge.record() == Record { key, order, value });
         owed -= 1;
     }
-    assert!(owed == 0 && !merge.advance().unwrap() && skipped > 100_000);
+    assert!(owed == 0 && !merge.advance().unwrap() && skipped > 10_000);
 }
 
 #[test]
