@@ -11,7 +11,7 @@ pub(crate) mod web;
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use futures_util::TryStreamExt;
 use object_store::path::Path as Key;
@@ -69,7 +69,7 @@ impl Clients {
 }
 
 fn with_clients<T>(use_them: impl FnOnce(&mut Clients) -> io::Result<T>) -> io::Result<T> {
-    match &mut *CLIENTS.lock().unwrap_or_else(PoisonError::into_inner) {
+    match &mut *crate::lock(&CLIENTS) {
         Some(clients) if clients.process == std::process::id() => use_them(clients),
         other => use_them(other.insert(Box::leak(Clients::new()?.into()))),
     }

@@ -159,7 +159,7 @@ impl<'a> Folder<'a> {
         let next = Mutex::new((upload, 0));
         let sent = in_parallel(staged.size.div_ceil(piece_bytes) as usize, |_| {
             go_on()?;
-            let mut next = next.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut next = crate::lock(&next);
             let mut piece = vec![0; piece_bytes.min(staged.size - next.1) as usize];
             file.read_exact_at(&mut piece, next.1)?;
             next.1 += piece_bytes;
