@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use trimtab::rows::formats::begins_as_parquet;
 use trimtab::rows::{Column, Format, Quoting, ReadOptions, Rows, SchemaRef};
 use trimtab::{Columns, Error, Job, Result, Text};
 
@@ -163,7 +162,10 @@ impl Input {
             return Ok(Some(ReadOptions { required, ..options }));
         }
         let describes_rows = options != ReadOptions::default();
-        let found = self.format.map_or_else(|| self.format_of_files(job), |given| Ok(given.0))?;
+        let found = match self.format {
+            Some(given) => given.0,
+            None => job.format_of(&self.inputs)?.map(|found| found.format),
+        };
         let format = match (found, &named) {
             (None | Some(Format::Tsv), None) if !describes_rows => return Ok(None),
             (Some(format), _) => format,
@@ -188,17 +190,6 @@ impl Input {
         options.required = required;
         options.format = Some(format);
         Ok(Some(options))
-    }
-
-    /// Parquet that was taken for plain lines would give nonsense without an error.
-    fn format_of_files(&self, job: &Job) -> Result<Option<Format>> {
-        if let Some(format) = job.format_of(&self.inputs)? {
-            return Ok(Some(format));
-        }
-        let first = &self.inputs[0];
-        let look = || Ok(vec![begins_as_parquet(first).into()]);
-        let is_parquet = job.remembered(&format!("parquet {first:?}"), look)?;
-        Ok((is_parquet[0] != 0).then_some(Format::Parquet))
     }
 
     pub fn read_text(&self, job: &Job) -> Text {
@@ -250,7 +241,7 @@ impl Input {
             return Err(Error::Usage(why.into()));
         }
         // The library checks that all names agree on a format that was taken from one of them.
-        if self.format.is_none() && job.format_of(&self.inputs)?.is_some() {
+        if self.format.is_none() && job.format_of(&self.inputs)?.is_some_and(|it| it.is_by_name) {
             options.format = None;
         }
         job.read_rows(&self.inputs, options)

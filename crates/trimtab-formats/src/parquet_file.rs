@@ -56,10 +56,10 @@ fn check_codec(name: &str, chunk: &ColumnChunkMetaData) -> Result<()> {
     if chunk.compression() == Compression::LZO { Err(Error::at(name, why)) } else { Ok(()) }
 }
 
-/// Whether the first file of a local input is Parquet, whatever its name. Hive's have no extension.
-pub fn begins_as_parquet(input: &Path) -> bool {
+/// Whether a local file is Parquet, whatever its name. Nothing is taken out of a pipe.
+pub fn begins_as_parquet(path: &Path) -> bool {
     let mut start = [0; 5];
-    let file = trimtab_io::first_local_file(input).and_then(|path| File::open(path).ok());
+    let file = path.is_file().then(|| File::open(path).ok()).flatten();
     file.is_some_and(|mut file| file.read_exact(&mut start).is_ok())
         && start == trimtab_io::PARQUET_START
 }

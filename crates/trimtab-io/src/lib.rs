@@ -36,9 +36,7 @@ pub use codec::Codec;
 pub use error::{Error, Result};
 pub use input::{Input, InputCursor};
 pub use lines::{Filled, LineBuffer, count_lines};
-pub use listing::{
-    InputFile, first_local_file, input_names, list_inputs, list_inputs_noting, read_file, resolve,
-};
+pub use listing::{InputFile, input_names, list_inputs, list_inputs_noting, read_file, resolve};
 pub use output::{
     Output, Part, REPORT_FOLDER, TABLE_MANIFEST, check_output, fill_file, write_file,
 };

@@ -135,22 +135,6 @@ pub fn input_names(inputs: &[PathBuf]) -> Vec<PathBuf> {
     names
 }
 
-/// One of the plain files that [`list_inputs`] would give, found without listing the others.
-pub fn first_local_file(input: &Path) -> Option<PathBuf> {
-    let first_within = |top: &Path| {
-        let walk = walkdir::WalkDir::new(top).follow_links(true).into_iter();
-        let entries = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()));
-        entries.flatten().find(|entry| entry.file_type().is_file()).map(|entry| entry.into_path())
-    };
-    if input == Path::new("-") {
-        return None;
-    } else if input.exists() {
-        return first_within(input);
-    }
-    let matches = glob::glob(input.to_str()?).ok()?.flatten();
-    matches.filter(|path| is_asked_for(path, input)).find_map(|path| first_within(&path))
-}
-
 pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| matches!(name.as_bytes(), [b'.' | b'_', ..]))
 }

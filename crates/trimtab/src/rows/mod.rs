@@ -19,6 +19,7 @@ pub(crate) mod write;
 
 use std::path::PathBuf;
 
+pub use read::FoundFormat;
 pub use trimtab_formats::{
     self as formats, Column, ColumnType, Format, Quoting, ReadOptions, RecordBatch, Schema,
     SchemaRef, WriteOptions, arrow_array, arrow_buffer, arrow_cast, arrow_schema, arrow_select,

@@ -2,31 +2,49 @@
 
 use std::path::PathBuf;
 
-use trimtab_formats::{Batch, Limits, Source};
+use serde::{Deserialize, Serialize};
+use trimtab_formats::{Batch, Limits, Source, begins_as_parquet};
 use trimtab_io::Split;
 
 use super::aside::Aside;
 use super::{Format, ReadOptions, RecordBatch, Rows};
 use crate::attempt::Attempt;
-use crate::dataset::Sink;
+use crate::dataset::{Sink, append_value, take_value};
 use crate::text::BLANK_LINES;
 use crate::work::{NextCut, units};
 use crate::{Job, Result, hbase};
 
+/// A format, and how it was found.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FoundFormat {
+    /// That of the input's files.
+    pub format: Format,
+    /// Whether [`Job::read_rows`] would find it too, which goes by names alone.
+    pub is_by_name: bool,
+}
+
 impl Job {
     /// The format that the names of the input's files give, if any does. TSV, which can also be
     /// read as plain lines, counts last. It is the answer for an input with no files.
-    pub fn format_of(&self, inputs: &[PathBuf]) -> Result<Option<Format>> {
+    ///
+    /// Hive's Parquet has no extension, so a local first file is also known by its first bytes.
+    pub fn format_of(&self, inputs: &[PathBuf]) -> Result<Option<FoundFormat>> {
         if inputs.iter().any(hbase::is_table) {
             return Ok(None);
         }
-        let name = self.remembered(&format!("format {inputs:?}"), || {
+        let found = self.remembered(&format!("format {inputs:?}"), || {
             let names = trimtab_io::input_names(inputs);
             let formats = names.iter().filter_map(Format::of_path);
-            let format = formats.min_by_key(|&format| (format == Format::Tsv, format.name()));
-            Ok(format.or(names.is_empty().then_some(Format::Tsv)).map_or("", Format::name).into())
+            let named = formats.min_by_key(|&format| (format == Format::Tsv, format.name()));
+            let found = match named.or(names.is_empty().then_some(Format::Tsv)) {
+                Some(format) => Some(FoundFormat { format, is_by_name: true }),
+                None => (inputs[0].as_os_str() != "-" && begins_as_parquet(&names[0]))
+                    .then_some(FoundFormat { format: Format::Parquet, is_by_name: false }),
+            };
+            let mut bytes = Vec::new();
+            append_value(&found, &mut bytes).map(|()| bytes)
         })?;
-        Ok(String::from_utf8_lossy(&name).parse().ok())
+        take_value(&mut &found[..])
     }
 
     /// The rows of files, folders, patterns or [HBase tables](hbase). `-` is standard input.
